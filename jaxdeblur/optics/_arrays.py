@@ -1,0 +1,45 @@
+"""Layouts, dtypes, and arithmetic whose gradient stays finite at zero."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike
+
+
+def is_concrete(*trees: Any) -> bool:
+    """Whether the values can be read now, outside any JAX transformation."""
+    return not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
+
+
+def float_dtype(array: Array | np.ndarray) -> np.dtype:
+    """float64 for float64 input when x64 is on, and float32 for everything else."""
+    return np.dtype(jax.dtypes.canonicalize_dtype(np.float64) if array.dtype == np.float64 else np.float32)
+
+
+def as_parameter(value: ArrayLike) -> Array | np.ndarray:
+    """A number as a module's field. A Python float would be static under a filtered jit, and recompile when changed."""
+    return value if isinstance(value, jax.Array) else np.asarray(value, np.float32)
+
+
+def to_planes(image: ArrayLike) -> Array:
+    """(H, W) or (H, W, C) of any real dtype to floating (C, H, W)."""
+    image = jnp.asarray(image)
+    image = image.astype(float_dtype(image))
+    return image[None] if image.ndim == 2 else jnp.moveaxis(image, -1, 0)
+
+
+def from_planes(planes: Array, ndim: int) -> Array:
+    return planes[0] if ndim == 2 else jnp.moveaxis(planes, 0, -1)
+
+
+def safe_divide(top: Array, bottom: Array, tiny: float = 1e-18) -> Array:
+    """top / bottom, or 0 where the gradient, which divides by bottom², would overflow."""
+    usable = bottom > tiny
+    return jnp.where(usable, top / jnp.where(usable, bottom, 1), 0)
+
+
+def safe_sqrt(value: Array) -> Array:
+    positive = value > 0
+    return jnp.where(positive, jnp.sqrt(jnp.where(positive, value, 1)), 0)

@@ -1,0 +1,104 @@
+"""What was seen, through which blur, and how far each pixel can be trusted."""
+
+import equinox as eqx
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float
+
+from ._arrays import from_planes, to_planes
+from ._blur import PSF, AbstractBlur, kernel_shape, on_grid
+from ._fourier import Shape, apply_filter, fast_size
+from ._noise import AdaptiveNoise, estimate_noise
+
+NOISE_FLOOR = 3e-4
+"""The least noise that solvers assume, of a range of 1. Below it, float32 and the PSF's own errors dominate."""
+
+
+class Observation(eqx.Module):
+    """A blurred picture y = Hx + noise, laid on a circular grid that is larger than the frame by the PSF.
+
+    The scene beyond the frame, missing pixels and clipped highlights are all pixels of weight 0. Solvers expect
+    intensities that span about 1; `deblur` arranges that.
+
+    Args:
+        image: (H, W) or (H, W, C). Pixels that are not finite get weight 0.
+        psf: (h, w), (h, w, C) or a `PSFGrid`.
+        weight: (H, W) or (H, W, C) in [0, 1]. A pixel's noise variance is noise² / weight.
+        noise: the standard deviation at weight 1. Estimated from the picture if absent.
+        noise_known: False marks `noise` as an estimate, which a solver's noise rule may revise.
+        periodic: the picture wraps round and is its own grid. Only synthetic data is like that.
+    """
+
+    pixels: Float[Array, "C H W"]
+    weight: Float[Array, "#C H W"]
+    blur: AbstractBlur
+    noise: Float[Array, ""]
+    noise_known: bool = eqx.field(static=True)
+    origin: Shape = eqx.field(static=True)
+    shape: tuple[int, ...] = eqx.field(static=True)
+
+    def __init__(
+        self,
+        image: ArrayLike,
+        psf: PSF,
+        *,
+        weight: ArrayLike | None = None,
+        noise: ArrayLike | None = None,
+        noise_known: bool = True,
+        periodic: bool = False,
+    ) -> None:
+        planes = to_planes(image)
+        self.shape = jnp.shape(image)
+        height, width = self.shape[:2]
+        tall, wide = kernel_shape(psf)
+        grid = (height, width) if periodic else (fast_size(height + tall - 1), fast_size(width + wide - 1))
+        self.origin = (0, 0) if periodic else ((tall - 1) // 2, (wide - 1) // 2)
+        self.blur = on_grid(psf, grid, self.frame, planes.dtype)
+
+        trust = jnp.where(jnp.isfinite(planes), 1 if weight is None else to_planes(weight), 0).astype(planes.dtype)
+        self.noise_known = noise_known and noise is not None
+        if noise is None:
+            noise = estimate_noise(from_planes(jnp.where(trust > 0, planes, jnp.nan), 3), psf=psf)
+        self.noise = jnp.maximum(jnp.asarray(noise, planes.dtype), NOISE_FLOOR)
+        self.weight = _pad(trust, self.origin, grid)
+        self.pixels = _fill_unseen(_pad(jnp.where(trust > 0, planes, 0), self.origin, grid), self.weight > 0)
+
+    @property
+    def grid(self) -> Shape:
+        return self.pixels.shape[-2], self.pixels.shape[-1]
+
+    @property
+    def frame(self) -> tuple[slice, slice]:
+        (top, left), (height, width) = self.origin, self.shape[:2]
+        return slice(top, top + height), slice(left, left + width)
+
+    def embed(self, image: ArrayLike) -> Float[Array, "C H W"]:
+        """A picture of the frame's size as planes on the grid, zero beyond the frame."""
+        return _pad(to_planes(image).astype(self.pixels.dtype), self.origin, self.grid)
+
+    def crop(self, planes: Float[Array, "C H W"]) -> Array:
+        """Planes on the grid as a picture of the input's shape."""
+        return from_planes(planes[:, self.frame[0], self.frame[1]], len(self.shape))
+
+    def residual(self, planes: Float[Array, "C H W"]) -> Float[Array, "C H W"]:
+        """Hx − y. It means something only where the weight is positive."""
+        return self.blur(planes) - self.pixels
+
+    def noise_variance(self, planes: Float[Array, "C H W"], rule: AdaptiveNoise | None) -> Float[Array, ""]:
+        """The noise rule: the given level if there is one, else +NA at `planes` with a `rule`, else +NE."""
+        if self.noise_known or rule is None:
+            return self.noise**2
+        return jnp.maximum(rule.variance(self.residual(planes), self.weight, self.blur.energy), NOISE_FLOOR**2)
+
+
+def _pad(planes: Array, origin: Shape, grid: Shape) -> Array:
+    margins = [(start, side - start - n) for start, side, n in zip(origin, grid, planes.shape[1:], strict=True)]
+    return jnp.pad(planes, [(0, 0), *margins])
+
+
+def _fill_unseen(planes: Array, seen: Array) -> Array:
+    """Inverse-distance interpolation. It is only the data step's first guess, but a smooth one saves iterations."""
+    rows, columns = (jnp.fft.fftfreq(n, 1 / n, dtype=planes.dtype) for n in planes.shape[1:])
+    # The constant keeps the sums above the FFT's rounding error far from any seen pixel.
+    reach = (rows[:, None] ** 2 + columns[None, :] ** 2 + 0.25) ** -2 + 1e-3 / seen[0].size
+    sums = apply_filter(jnp.stack([planes, seen.astype(planes.dtype)]), jnp.fft.rfft2(reach).real[None, None])
+    return jnp.where(seen, planes, sums[0] / jnp.maximum(sums[1], 1e-5))

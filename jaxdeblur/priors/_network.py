@@ -1,0 +1,100 @@
+"""The learned prior of `unrolled`: a small two-level U-Net a stage, whose features carry over between stages."""
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from ._convolve import convolve
+
+Features = tuple[Float[Array, "H/2 W/2 fine"], Float[Array, "H/4 W/4 coarse"]]
+
+
+class Convolution(eqx.Module):
+    """Channels last, which is several times faster on a CPU than the layout of `equinox.nn.Conv2d`."""
+
+    weight: Float[Array, "k k inputs outputs"]
+    bias: Float[Array, " outputs"]
+
+    def __init__(self, inputs: int, outputs: int, *, key: PRNGKeyArray, size: int = 3, gain: float = 1.0) -> None:
+        self.weight = jax.random.normal(key, (size, size, inputs, outputs), jnp.float32) * gain / (size * inputs**0.5)
+        self.bias = jnp.zeros(outputs, jnp.float32)
+
+    def __call__(self, features: Array, *, outputs: int | None = None) -> Array:
+        """Inputs that `features` lacks count as zero, and only the first `outputs` are computed."""
+        weight = self.weight[:, :, : features.shape[-1], :outputs]
+        return convolve(features, weight.astype(features.dtype)) + self.bias[None, None, :outputs].astype(features.dtype)
+
+
+class Block(eqx.Module):
+    first: Convolution
+    second: Convolution
+
+    def __init__(self, width: int, *, key: PRNGKeyArray) -> None:
+        first_key, second_key = jax.random.split(key)
+        self.first = Convolution(width, width, key=first_key, gain=1.2)
+        self.second = Convolution(width, width, key=second_key, gain=0.3)
+
+    def __call__(self, features: Array) -> Array:
+        return features + self.second(jax.nn.relu(self.first(features)))
+
+
+class StageNetwork(eqx.Module):
+    """Planes in, planes out. There is no normalisation layer, so it extrapolates linearly to very bright sources."""
+
+    head: Convolution
+    memory: tuple[Float[Array, " fine"], Float[Array, " coarse"]]
+    encoder: tuple[Block, ...]
+    down: Convolution
+    middle: tuple[Block, ...]
+    up: Convolution
+    decoder: tuple[Block, ...]
+    tail: Convolution
+
+    def __init__(
+        self, inputs: int, outputs: int, *, widths: tuple[int, int], depths: tuple[int, int, int], key: PRNGKeyArray
+    ) -> None:
+        fine, coarse = widths
+        keys = iter(jax.random.split(key, 4 + sum(depths)))
+        self.head = Convolution(4 * inputs, fine, key=next(keys))
+        self.memory = (jnp.full(fine, 0.5, jnp.float32), jnp.full(coarse, 0.5, jnp.float32))
+        self.encoder = tuple(Block(fine, key=next(keys)) for _ in range(depths[0]))
+        self.down = Convolution(4 * fine, coarse, key=next(keys), size=1, gain=0.7)
+        self.middle = tuple(Block(coarse, key=next(keys)) for _ in range(depths[1]))
+        self.up = Convolution(coarse, 4 * fine, key=next(keys), size=1, gain=0.3)
+        self.decoder = tuple(Block(fine, key=next(keys)) for _ in range(depths[2]))
+        self.tail = Convolution(fine, 4 * outputs, key=next(keys), gain=0.02)
+
+    def __call__(self, planes: Float[Array, "C H W"], carried: Features, outputs: int) -> tuple[Array, Features]:
+        fine_memory, coarse_memory = (share[None, None].astype(planes.dtype) for share in self.memory)
+        fine = self.head(fold_planes(planes)) + fine_memory * carried[0]
+        for block in self.encoder:
+            fine = block(fine)
+        coarse = self.down(_fold_features(fine)) + coarse_memory * carried[1]
+        for block in self.middle:
+            coarse = block(coarse)
+        fine = fine + _unfold_features(self.up(coarse))
+        for block in self.decoder:
+            fine = block(fine)
+        return _unfold_planes(self.tail(fine, outputs=4 * outputs)), (fine, coarse)
+
+
+def fold_planes(planes: Float[Array, "C H W"]) -> Float[Array, "H/2 W/2 4*C"]:
+    count, height, width = planes.shape
+    cells = planes.reshape(count, height // 2, 2, width // 2, 2)
+    return cells.transpose(1, 3, 0, 2, 4).reshape(height // 2, width // 2, 4 * count)
+
+
+def _unfold_planes(features: Float[Array, "h w 4*C"]) -> Float[Array, "C 2*h 2*w"]:
+    height, width, _ = features.shape
+    return features.reshape(height, width, -1, 2, 2).transpose(2, 0, 3, 1, 4).reshape(-1, 2 * height, 2 * width)
+
+
+def _fold_features(features: Float[Array, "h w C"]) -> Float[Array, "h/2 w/2 4*C"]:
+    height, width, _ = features.shape
+    return features.reshape(height // 2, 2, width // 2, -1).transpose(0, 2, 1, 3).reshape(height // 2, width // 2, -1)
+
+
+def _unfold_features(features: Float[Array, "h w 4*C"]) -> Float[Array, "2*h 2*w C"]:
+    height, width, _ = features.shape
+    return features.reshape(height, width, 2, -1).transpose(0, 2, 1, 3).reshape(2 * height, 2 * width, -1)

@@ -1,0 +1,53 @@
+"""The interface of a solver, and the outer loop that they share."""
+
+import abc
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import equinox as eqx
+import jax
+from jaxtyping import Array, Float
+
+from ..optics import DataStep, Observation, data_step, gradient_power
+
+State = TypeVar("State")
+
+TYPICAL_NOISE = 0.01
+"""Settings that depend on the noise are stated at this level."""
+
+
+class Restoration(NamedTuple):
+    image: Array
+    """The restored frame, with the shape and units of the observation's picture."""
+    noise: Float[Array, ""]
+    """The noise level that the solver ended with."""
+
+
+class AbstractSolver(eqx.Module):
+    """An immutable set of settings and parameters that restores an observation of one channel or three (RGB)."""
+
+    @abc.abstractmethod
+    def __call__(self, observation: Observation) -> Restoration: ...
+
+
+def tempered(variance: Array, tempering: float) -> Array:
+    return variance * (TYPICAL_NOISE**2 / variance) ** tempering
+
+
+def smooth_penalty(observation: Observation) -> Array:
+    """The spectrum of a Gaussian prior on gradients that is a little too weak: it leaves detail, and some noise."""
+    level = observation.noise / len(observation.pixels) ** 0.5 / TYPICAL_NOISE
+    return 3e-3 * level**1.5 * gradient_power(observation.grid, observation.pixels.dtype)[None] + 1e-6
+
+
+def smooth_start(observation: Observation) -> DataStep:
+    """A first estimate, whose main use is to fill in the scene beyond the frame."""
+    return data_step(observation, observation.pixels, smooth_penalty(observation), iterations=10)
+
+
+def iterate(
+    step: Callable[[State, Any], tuple[State, Any]], state: State, schedule: Any, observation: Observation
+) -> tuple[State, Any]:
+    """Scan `step` over `schedule`. Reverse mode recomputes each step rather than store it, except on small crops."""
+    rows, columns = observation.grid
+    return jax.lax.scan(step if rows * columns <= 160**2 else jax.checkpoint(step, prevent_cse=False), state, schedule)

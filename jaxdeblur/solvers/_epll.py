@@ -1,0 +1,149 @@
+"""Expected patch log likelihood with patch-pyramids (Sun §3), under Jin's noise rule (Eq. 49)."""
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from .. import storage
+from ..optics import AdaptiveNoise, Observation, apply_filter, data_step, from_opponent, to_opponent
+from ..priors import GMM, LocalPriors, PatchPrior, PatchShape
+from ._base import TYPICAL_NOISE, AbstractSolver, Restoration, iterate, smooth_start
+
+
+class Schedule(eqx.Module):
+    """The course of the splitting, one entry an iteration, for intensities that span 1.
+
+    The z-step uses β = betas · (0.01 / noise)^exponents. The x-step weighs the patches by couplings · β, and is aimed
+    past them by `relaxations` times the z-step's own change.
+    """
+
+    betas: Float[np.ndarray, " T"]
+    exponents: Float[np.ndarray, " T"]
+    couplings: Float[np.ndarray, " T"]
+    relaxations: Float[np.ndarray, " T"]
+
+    @staticmethod
+    def paper() -> "Schedule":
+        """Sun's: β = 60 · [1, 2, 4, …], eight times, at any noise level."""
+        return Schedule(*np.float32([60 * 2.0 ** np.arange(8), np.zeros(8), np.ones(8), np.zeros(8)]))  # pyright: ignore
+
+    @staticmethod
+    def tuned(iterations: int) -> "Schedule":
+        """Geometric between ends that were tuned on synthetic shake."""
+        ramps = np.geomspace(150, 5000, iterations), np.linspace(0.5, 1.5, iterations)
+        return Schedule(*np.float32([*ramps, np.geomspace(1, 0.6, iterations), np.full(iterations, 0)]))  # pyright: ignore
+
+
+def shipped_prior(name: str) -> PatchPrior:
+    return storage.shipped(name, PatchPrior, GMM, PatchShape)
+
+
+class EPLL(AbstractSolver):
+    """Minimise λ/2 ‖Hx − y‖² − Σ_i log p([x]^i) over x, for a mixture p of patch-pyramids, by half-quadratic splitting.
+
+    Args:
+        prior: a `PatchPrior`, or a `GMM` of mean-free square grey patches. The default is the shipped one.
+        colour_prior: for RGB pictures. The default is the shipped one, unless `prior` is given: then that serves for
+            brightness and for two colour differences.
+        stride: the spacing of the patches. 1 takes them all, as the paper does; time goes as 1 / stride².
+        rank: choose each patch's component from this many of the prior's coordinates; None uses all.
+        schedule: the default is `Schedule.tuned(8)`.
+        noise_rule: `AdaptiveNoise()` for +NA. Without it, a noise level that is not given is estimated once (+NE).
+        taper: how much less a patch's rim counts than its middle, in [0, 1). The paper's is 0.
+    """
+
+    prior: PatchPrior
+    colour_prior: PatchPrior | None
+    schedule: Schedule
+    noise_rule: AdaptiveNoise | None
+    stride: int = eqx.field(static=True)
+    rank: int | None = eqx.field(static=True)
+    taper: float = eqx.field(static=True)
+
+    def __init__(
+        self,
+        prior: PatchPrior | GMM | None = None,
+        *,
+        colour_prior: PatchPrior | None = None,
+        stride: int = 4,
+        rank: int | None = None,
+        schedule: Schedule | None = None,
+        noise_rule: AdaptiveNoise | None = None,
+        taper: float = 0.7,
+    ) -> None:
+        if prior is None:
+            prior, colour_prior = shipped_prior("gmm-grey"), colour_prior or shipped_prior("gmm-colour")
+        self.prior = PatchPrior.from_gmm(prior) if isinstance(prior, GMM) else prior
+        self.colour_prior = self.prior if self.prior.shape.channels == 3 else colour_prior
+        self.schedule = Schedule.tuned(8) if schedule is None else schedule
+        self.noise_rule, self.stride, self.rank, self.taper = noise_rule, stride, rank, taper
+
+    def __check_init__(self) -> None:
+        width = min(prior.shape.width for prior in (self.prior, self.colour_prior) if prior is not None)
+        if not 1 <= self.stride <= width:
+            raise ValueError(f"the stride must be from 1 to the patch width, {width}, not {self.stride}")
+        if not 0 <= self.taper < 1 or (self.rank is not None and self.rank < 1):
+            raise ValueError(f"taper must be in [0, 1) and rank positive, not {self.taper} and {self.rank}")
+
+    @staticmethod
+    def fast() -> "EPLL":
+        """The preset `epll-fast`."""
+        return EPLL(stride=6, rank=20, schedule=Schedule.tuned(5))
+
+    def prior_for(self, channels: int) -> PatchPrior:
+        if channels == 3 and self.colour_prior is not None:
+            return self.colour_prior
+        if self.prior.shape.channels == 3:
+            raise ValueError("this prior is for colour pictures; give a grey one, or pass an RGB picture")
+        return self.prior
+
+    def __call__(self, observation: Observation, local: LocalPriors | None = None) -> Restoration:
+        planes, variances = self.trajectory(observation, local)
+        return Restoration(observation.crop(planes[-1]), jnp.sqrt(variances[-1]))
+
+    def trajectory(self, observation: Observation, local: LocalPriors | None = None) -> tuple[Array, Array]:
+        """The estimate on the observation's grid, and the noise variance, at every iteration."""
+        dtype = observation.pixels.dtype
+        prior = self.prior_for(len(observation.pixels))
+        smoothing = prior.shape.smoothing(observation.grid, dtype)
+        stiffness = sum(2**layer * spectrum**2 for layer, spectrum in enumerate(smoothing))
+
+        def advance(state: tuple[Array, Array], settings: tuple[Schedule, Array]) -> tuple[tuple[Array, Array], tuple]:
+            (planes, warm_start), (now, shift) = state, settings
+            variance = observation.noise_variance(planes, self.noise_rule)
+            beta = jnp.asarray(now.betas * (TYPICAL_NOISE**2 / variance) ** (now.exponents / 2))
+            finest, *coarser = self._corrections(observation, prior, planes, beta, shift, local)
+            if coarser:
+                layers = enumerate(zip(coarser, smoothing[1:], strict=True), 1)
+                pulls = sum(apply_filter(change, 2**layer * spectrum) for layer, (change, spectrum) in layers)
+                finest = apply_filter(finest + pulls, 1 / jnp.asarray(stiffness))
+            penalty = variance * now.couplings * beta * stiffness / prior.shape.layers
+            target = planes + (1 + now.relaxations) * finest
+            step = data_step(observation, target, penalty, warm_start=warm_start, iterations=3)
+            return (step.planes, step.warm_start), (step.planes, variance)
+
+        # Move the lattice every iteration, along a low-discrepancy sequence, or it would print itself on the picture.
+        count = len(self.schedule.betas)
+        shifts = (np.arange(count)[:, None] * np.array([[0.618, 0.382 + 0.2]]) % 1 * self.stride).astype(np.int32)
+        schedule = Schedule(*(jnp.asarray(values, dtype) for values in vars(self.schedule).values()))  # pyright: ignore
+        return iterate(advance, tuple(smooth_start(observation)), (schedule, shifts), observation)[1]  # pyright: ignore
+
+    def _corrections(
+        self, observation: Observation, prior: PatchPrior, planes: Array, beta: Array, shift: Array, local: LocalPriors | None
+    ) -> list[Array]:
+        """The mean of z − [x] over the patches, as one picture a layer."""
+        if len(planes) != prior.shape.channels:
+            # Brightness and colour differences each have a third of a channel's noise variance.
+            parts = [
+                self._corrections(observation, prior, part[None], 3 * beta, shift, local if n == 0 else None)
+                for n, part in enumerate(to_opponent(planes))
+            ]
+            return [from_opponent(jnp.concatenate(layer)) for layer in zip(*parts, strict=True)]
+        rows, columns = (
+            start + shift[axis] + jnp.arange(0, side, self.stride, dtype=jnp.int32)
+            for axis, (start, side) in enumerate(zip(observation.origin, observation.grid, strict=True))
+        )
+        patches = prior.shape.cut(prior.shape.pyramid(planes), rows, columns)
+        cleaned = prior.z_step(patches, beta, rank=self.rank, local=local, stride=self.stride)
+        return prior.shape.paste(cleaned - patches, rows, columns, planes, self.taper)

@@ -1,0 +1,1 @@
+"""Synthetic data, losses, and the one optax loop."""

@@ -1,0 +1,77 @@
+"""The one optax loop, with checkpoints from which a run ends as an unbroken one would."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jaxtyping import Array
+
+from ..storage import replacing
+
+Model = TypeVar("Model", bound=eqx.Module)
+Progress = Callable[[int, int, float], None]
+"""Called after each step with the steps done, the steps in all, and the loss."""
+
+
+def fit(
+    model: Model,
+    loss: Callable[[Model, Any], Array],
+    batch: Callable[[int], Any],
+    optimiser: optax.GradientTransformation,
+    *,
+    steps: int,
+    checkpoint: Path | None = None,
+    run: str = "",
+    progress: Progress | None = None,
+    checkpoint_seconds: float = 60,
+) -> Model:
+    """Minimise `loss(model, batch(step))` for `steps` steps.
+
+    `batch` must depend on the step alone: that is what makes a resumed run equal an unbroken one. Its arrays are
+    spread over the local devices by their first axis. `run` names the settings and data, so that a checkpoint of
+    another run is refused.
+    """
+    parameters, static = eqx.partition(model, eqx.is_inexact_array)
+    state = (parameters, optimiser.init(parameters))  # pyright: ignore[reportArgumentType]
+    run, done = f"{run}, {steps} steps", 0
+    if checkpoint is not None and checkpoint.exists():
+        state, done = _read_checkpoint(checkpoint, state, run)
+
+    @jax.jit
+    def update(state: tuple[Any, Any], data: Any) -> tuple[tuple[Any, Any], Array]:
+        parameters, memory = state
+        value, gradient = jax.value_and_grad(lambda p: loss(eqx.combine(p, static), data))(parameters)
+        # One freak sample must not end hours of training.
+        usable = jnp.isfinite(optax.tree.norm(gradient))
+        gradient = jax.tree.map(lambda leaf: jnp.where(usable, leaf, 0), gradient)
+        updates, memory = optimiser.update(gradient, memory, parameters)
+        return (optax.apply_updates(parameters, updates), memory), value
+
+    saved_at = time.monotonic()
+    for step in range(done, steps):
+        state, value = update(state, batch(step))
+        if checkpoint is not None and (step + 1 == steps or time.monotonic() - saved_at >= checkpoint_seconds):
+            _write_checkpoint(checkpoint, state, run, step + 1)
+            saved_at = time.monotonic()
+        if progress is not None:
+            progress(step + 1, steps, float(value))
+    return eqx.combine(jax.device_get(state[0]), static)
+
+
+def _write_checkpoint(path: Path, state: Any, run: str, done: int) -> None:
+    with replacing(path) as temporary, temporary.open("wb") as file:
+        np.savez(file, *jax.tree.leaves(state), run=run, done=done)
+
+
+def _read_checkpoint(path: Path, like: Any, run: str) -> tuple[Any, int]:
+    structure = jax.tree.structure(like)
+    with np.load(path) as saved:
+        if saved["run"] != run:
+            raise ValueError(f"{path} belongs to another run ({saved['run']}); delete it, or repeat those settings")
+        return jax.tree.unflatten(structure, [saved[f"arr_{n}"] for n in range(structure.num_leaves)]), int(saved["done"])

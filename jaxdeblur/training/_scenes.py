@@ -1,0 +1,92 @@
+"""Sharp training crops: photographs, and generated text, graphics and star fields. All are RGB, spanning about 1."""
+
+import string
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+_LETTERS = np.array(list(string.ascii_lowercase * 3 + string.ascii_uppercase + string.digits + " " * 16 + ".,-"))
+
+
+def log_uniform(rng: Generator, low: float, high: float) -> float:
+    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
+
+
+def to_grey(picture: np.ndarray) -> np.ndarray:
+    return (picture @ np.float32([0.299, 0.587, 0.114]))[..., None]
+
+
+def photo(rng: Generator, pictures: Sequence[np.ndarray], side: int) -> np.ndarray:
+    """A crop of one of `pictures` (RGB, in [0, 1]), at a random scale and orientation."""
+    picture = pictures[rng.integers(len(pictures))]
+    # Shrinking hides the source's compression artefacts; enlarging gives the softness of pictures seen at full size.
+    zoom = rng.choice([1.0, rng.uniform(1.0, 2.0), rng.uniform(0.55, 1.0)], p=[0.45, 0.35, 0.2])
+    reach = min(round(side * zoom), *picture.shape[:2])
+
+    def window() -> np.ndarray:
+        top, left = (rng.integers(n - reach + 1) for n in picture.shape[:2])
+        return picture[top : top + reach, left : left + reach]
+
+    # Detail is where the error is, so prefer the busier of two crops half the time.
+    crop = max((window() for _ in range(rng.integers(1, 3))), key=lambda c: np.abs(np.diff(c[::4, :, 1])).mean())
+    crop = cv2.resize(crop, (side, side), interpolation=cv2.INTER_AREA if reach > side else cv2.INTER_CUBIC)
+    crop = np.rot90(crop, rng.integers(4))[:: rng.choice([-1, 1])]
+    return np.ascontiguousarray(crop * np.float32(log_uniform(rng, 0.9, 1.7)))
+
+
+def text(rng: Generator, side: int) -> np.ndarray:
+    fine = 3 * side
+    canvas = np.zeros((fine, fine), np.uint8)
+    height, font = 3 * log_uniform(rng, 6, 28), int(rng.choice([0, 2, 3, 4]))
+    for baseline in np.arange(rng.uniform(0, height), fine + height, height * rng.uniform(1.3, 2)):
+        line = "".join(rng.choice(_LETTERS, int(2 * fine / height) + 2))
+        cv2.putText(canvas, line, (-int(rng.integers(20)), int(baseline)), font, height / 24, 255, int(height / 14) + 1)
+    ink = cv2.resize(canvas, (side, side), interpolation=cv2.INTER_AREA)[..., None] / np.float32(255)
+    paper, pen = rng.uniform(0.9, 1.3) + rng.uniform(-0.1, 0.1, 3), rng.uniform(0, 0.3) * rng.random(3)
+    if rng.random() < 0.2:
+        paper, pen = pen, paper
+    return (paper + ink * (pen - paper)).astype(np.float32)
+
+
+def graphics(rng: Generator, side: int) -> np.ndarray:
+    fine = 3 * side
+    canvas = np.full((fine, fine, 3), rng.integers(256, size=3), np.uint8)
+    for _ in range(int(log_uniform(rng, 4, 60))):
+        colour = np.clip(rng.integers(256) + rng.normal(0, 50, 3), 0, 255).tolist()
+        corners = (rng.uniform(0, fine, 2) + log_uniform(rng, 8, fine) * rng.uniform(-1, 1, (3, 2))).astype(np.int32)
+        start, end = corners[0].tolist(), corners[1].tolist()
+        thickness = int(rng.choice([-1, rng.integers(2, 9)]))
+        match rng.integers(4):
+            case 0:
+                cv2.rectangle(canvas, start, end, colour, thickness)
+            case 1:
+                cv2.circle(canvas, start, int(log_uniform(rng, 4, fine / 3)), colour, thickness)
+            case 2:
+                cv2.line(canvas, start, end, colour, abs(thickness) + 1)
+            case _:
+                cv2.fillPoly(canvas, [corners], colour)
+    return cv2.resize(canvas, (side, side), interpolation=cv2.INTER_AREA) / np.float32(255)
+
+
+def lights(rng: Generator, side: int, fluxes: np.ndarray, width: float) -> np.ndarray:
+    """Round sources of the given total `fluxes` on black, Gaussian of deviation `width`, anywhere within a pixel."""
+    places = rng.uniform(0, side - 1, (2, len(fluxes), 1))
+    if rng.random() < 0.25:
+        places = places.round()
+    profiles = np.exp(-0.5 * ((np.arange(side) - places) / width) ** 2)
+    down, across = profiles / profiles.sum(-1, keepdims=True)
+    colours = fluxes[:, None] * rng.uniform(0.7, 1.3, (len(fluxes), 3))
+    return np.stack([down.T @ (across * colour[:, None]) for colour in colours.T], -1).astype(np.float32)
+
+
+def stars(rng: Generator, side: int) -> np.ndarray:
+    count = int(log_uniform(rng, 2, 40) * (side / 64) ** 2)
+    fluxes = np.exp(rng.uniform(0, np.log(log_uniform(rng, 30, 3000)), count))
+    return lights(rng, side, fluxes, log_uniform(rng, 0.25, 1.5))
+
+
+def smooth_field(rng: Generator, side: int, cells: int) -> np.ndarray:
+    """Random values of deviation about 1 that change over side / cells pixels."""
+    return cv2.resize(rng.standard_normal((cells, cells), np.float32), (side, side), interpolation=cv2.INTER_CUBIC)

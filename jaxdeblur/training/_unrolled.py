@@ -1,0 +1,76 @@
+"""Training the network of `unrolled`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jaxtyping import Array
+from optax.contrib import MuonDimensionNumbers
+
+from ..priors import Guide
+from ..solvers import Unrolled, UnrolledNetwork
+from ._loop import Progress, fit
+from ._samples import Sample, draw_sample, stack
+
+# (side, longest PSF, grey crops, colour crops). Every fifth step is for long blurs, which need larger crops.
+_USUAL, _WIDE = (64, 31, 4, 2), (108, 75, 1, 1)
+
+
+def train_unrolled(
+    pictures: Sequence[np.ndarray],
+    *,
+    steps: int,
+    start: UnrolledNetwork | None = None,
+    rate: float | None = None,
+    seed: int = 0,
+    checkpoint: Path | None = None,
+    progress: Progress | None = None,
+) -> UnrolledNetwork:
+    """Train on sharp RGB `pictures` in [0, 1], from scratch or on from `start`, at a peak learning `rate`."""
+    network = UnrolledNetwork(key=jax.random.key(seed)) if start is None else start
+    rate = rate or (6e-3 if start is None else 3e-4)
+
+    def batch(step: int) -> tuple[Sample, ...]:
+        rng = np.random.default_rng([seed, step])
+        side, longest, *counts = _WIDE if step % 5 == 4 else _USUAL
+        groups = [
+            [draw_sample(rng, pictures, side, channels, longest) for _ in range(count * jax.local_device_count())]
+            for channels, count in zip((1, 3), counts, strict=True)
+        ]
+        return tuple(stack(group) for group in groups)
+
+    run = f"unrolled, {len(pictures)} pictures, seed {seed}, rate {rate}"
+    optimiser = _optimiser(rate, steps)
+    return fit(network, _loss, batch, optimiser, steps=steps, checkpoint=checkpoint, run=run, progress=progress)
+
+
+def _loss(network: UnrolledNetwork, groups: tuple[Sample, ...]) -> Array:
+    def decibels(sample: Sample) -> Array:
+        observation = sample.observation()
+        guide = Guide(jnp.asarray(sample.guide), jnp.asarray(sample.guide_mask))
+        scores = jax.vmap(sample.decibels, (None, 0))(observation, Unrolled(network).trajectory(observation, guide))
+        return 0.95 * scores[-1] + 0.05 * scores[1:-1].mean()
+
+    return jnp.concatenate([jax.vmap(decibels)(group) for group in groups]).mean()
+
+
+def _optimiser(rate: float, steps: int) -> optax.GradientTransformation:
+    """Muon for the convolutions and Adam for the rest, with a short warm-up and a linear decay to zero."""
+    warm_up = min(100, steps // 10)
+    schedule = optax.join_schedules(
+        [optax.linear_schedule(0, rate, warm_up), optax.linear_schedule(rate, 0, steps - warm_up)], [warm_up]
+    )
+
+    def matrices(parameters: optax.Params) -> optax.Params:
+        def axes(leaf: Array) -> MuonDimensionNumbers | None:
+            return MuonDimensionNumbers((-4, -3, -2), -1) if leaf.ndim >= 4 else None
+
+        return jax.tree.map(axes, parameters)
+
+    muon = optax.contrib.muon(
+        schedule, ns_steps=4, weight_decay=0.05, adam_b2=0.99, muon_weight_dimension_numbers=matrices
+    )
+    return optax.chain(optax.clip_by_global_norm(5.0), muon)
