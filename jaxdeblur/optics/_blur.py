@@ -53,7 +53,7 @@ class UniformBlur(AbstractBlur):
     energy: Array
 
     def __init__(self, kernel: Array, grid: Shape) -> None:
-        self.kernel = kernel / kernel.sum((-2, -1), keepdims=True)
+        self.kernel = kernel
         self.spectrum = transfer(self.kernel, grid)
         self.power = self.spectrum.real**2 + self.spectrum.imag**2
         self.energy = jnp.sum(self.kernel**2) / len(kernel)
@@ -76,8 +76,7 @@ class VaryingBlur(AbstractBlur):
 
     def __init__(self, psf: PSFGrid, grid: Shape, frame: tuple[slice, slice], dtype: np.dtype) -> None:
         rows, columns = psf.kernels.shape[:2]
-        kernels = jax.vmap(to_planes)(jnp.reshape(psf.kernels, (-1, *psf.kernels.shape[2:]))).astype(dtype)
-        kernels = kernels / kernels.sum((-2, -1), keepdims=True)
+        kernels = all_kernels(psf).astype(dtype)
 
         def windows(axis: int, count: int) -> Array:
             span = frame[axis]
@@ -120,11 +119,24 @@ def kernel_shape(psf: PSF) -> Shape:
     return height, width
 
 
+def all_kernels(psf: PSF) -> Float[Array, "nodes #C h w"]:
+    """Every kernel of `psf`, normalised."""
+    stack = psf.kernels.reshape(-1, *psf.kernels.shape[2:]) if isinstance(psf, PSFGrid) else jnp.asarray(psf)[None]
+    kernels = jax.vmap(to_planes)(stack)
+    return kernels / kernels.sum((-2, -1), keepdims=True)
+
+
+def mean_kernel(psf: PSF) -> np.ndarray:
+    """One 2-D kernel that stands for a concrete `psf`."""
+    kernel = np.asarray(psf.kernels).mean((0, 1)) if isinstance(psf, PSFGrid) else np.asarray(psf)
+    return kernel.reshape(*kernel.shape[:2], -1).mean(-1)
+
+
 def on_grid(psf: PSF, grid: Shape, frame: tuple[slice, slice], dtype: np.dtype) -> AbstractBlur:
     """The operator for `psf` on a circular grid in which the picture occupies `frame`."""
     if isinstance(psf, PSFGrid):
         return VaryingBlur(psf, grid, frame, dtype)
-    return UniformBlur(to_planes(psf).astype(dtype), grid)
+    return UniformBlur(all_kernels(psf)[0].astype(dtype), grid)
 
 
 def _valid_frame(shape: tuple[int, ...], psf: PSF) -> tuple[slice, slice]:

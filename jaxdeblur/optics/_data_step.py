@@ -72,6 +72,8 @@ def _solve_for_unseen(
         stiffness * (pixels - completed) - jnp.fft.irfft2(misfit_weight * misfit(completed), observation.grid),
         iterations,
     )
+    if observation.clipped is not None:
+        completed = jnp.where(observation.clipped, jnp.maximum(completed, pixels), completed)
     solution = mean + blur.spectrum.conj() * inverse * misfit(completed)
     return DataStep(jnp.fft.irfft2(solution, observation.grid), completed)
 

@@ -6,8 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
-from ._arrays import as_parameter, float_dtype, safe_divide, safe_sqrt, to_planes
-from ._blur import PSF, PSFGrid
+from ._arrays import as_parameter, float_dtype, safe_divide, safe_sqrt
+from ._blur import PSF, all_kernels
 
 BLOCK = 16
 BLOCK_COUNT = 1024
@@ -108,15 +108,13 @@ def _noise_floor(power: Float[Array, " frequencies"]) -> Array:
 
 def quantile(values: Float[Array, " N"], usable: Array, share: float | Array) -> Array:
     """The nearest-rank quantile of the usable values; infinity if there are none."""
-    ordered = jnp.sort(jnp.where(usable, values, jnp.inf), stable=False)
+    ordered = jnp.sort(jnp.where(usable, values, jnp.inf))
     return ordered[jnp.round(share * jnp.maximum(usable.sum() - 1, 0)).astype(int)]
 
 
 def _blurred_detail(psf: PSF, dtype: np.dtype) -> Array:
     """The power that `_spectra` finds in a blurred scene of fine texture, up to a factor."""
-    kernels = jnp.reshape(psf.kernels, (-1, *psf.kernels.shape[2:])) if isinstance(psf, PSFGrid) else jnp.asarray(psf)[None]
-    kernels = jax.vmap(to_planes)(kernels).astype(dtype)
-    kernels = kernels / kernels.sum((2, 3), keepdims=True)
+    kernels = all_kernels(psf).astype(dtype)
     angles = np.pi * (np.arange(-24, 24) + 0.5) / 24
     down, across = (jnp.exp(-1j * jnp.asarray(np.outer(angles, np.arange(n)), dtype)) for n in kernels.shape[2:])
     spectra = down @ kernels.astype(down.dtype) @ across.T

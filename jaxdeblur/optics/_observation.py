@@ -2,7 +2,7 @@
 
 import equinox as eqx
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, ArrayLike, Bool, Float
 
 from ._arrays import from_planes, to_planes
 from ._blur import PSF, AbstractBlur, kernel_shape, on_grid
@@ -23,6 +23,7 @@ class Observation(eqx.Module):
         image: (H, W) or (H, W, C). Pixels that are not finite get weight 0.
         psf: (h, w), (h, w, C) or a `PSFGrid`.
         weight: (H, W) or (H, W, C) in [0, 1]. A pixel's noise variance is noise² / weight.
+        clipped: true where the sensor saturated. Such a pixel has weight 0, and its value is a lower bound.
         noise: the standard deviation at weight 1. Estimated from the picture if absent.
         noise_known: False marks `noise` as an estimate, which a solver's noise rule may revise.
         periodic: the picture wraps round and is its own grid. Only synthetic data is like that.
@@ -30,6 +31,7 @@ class Observation(eqx.Module):
 
     pixels: Float[Array, "C H W"]
     weight: Float[Array, "#C H W"]
+    clipped: Bool[Array, "C H W"] | None
     blur: AbstractBlur
     noise: Float[Array, ""]
     noise_known: bool = eqx.field(static=True)
@@ -42,6 +44,7 @@ class Observation(eqx.Module):
         psf: PSF,
         *,
         weight: ArrayLike | None = None,
+        clipped: ArrayLike | None = None,
         noise: ArrayLike | None = None,
         noise_known: bool = True,
         periodic: bool = False,
@@ -51,7 +54,8 @@ class Observation(eqx.Module):
         height, width = self.shape[:2]
         tall, wide = kernel_shape(psf)
         grid = (height, width) if periodic else (fast_size(height + tall - 1), fast_size(width + wide - 1))
-        self.origin = (0, 0) if periodic else ((tall - 1) // 2, (wide - 1) // 2)
+        # A multiple of 4 puts the networks' 4×4 cells at the same place in the frame whatever the PSF's size.
+        self.origin = (0, 0) if periodic else (tall // 8 * 4, wide // 8 * 4)
         self.blur = on_grid(psf, grid, self.frame, planes.dtype)
 
         trust = jnp.where(jnp.isfinite(planes), 1 if weight is None else to_planes(weight), 0).astype(planes.dtype)
@@ -59,8 +63,10 @@ class Observation(eqx.Module):
         if noise is None:
             noise = estimate_noise(from_planes(jnp.where(trust > 0, planes, jnp.nan), 3), psf=psf)
         self.noise = jnp.maximum(jnp.asarray(noise, planes.dtype), NOISE_FLOOR)
-        self.weight = _pad(trust, self.origin, grid)
-        self.pixels = _fill_unseen(_pad(jnp.where(trust > 0, planes, 0), self.origin, grid), self.weight > 0)
+        trust = _pad(trust, self.origin, grid)
+        self.pixels = _fill_unseen(jnp.where(trust > 0, _pad(planes, self.origin, grid), 0), trust > 0)
+        self.clipped = None if clipped is None else (self.embed(clipped) > 0) & (trust > 0)
+        self.weight = trust if self.clipped is None else jnp.where(self.clipped, 0, trust)
 
     @property
     def grid(self) -> Shape:

@@ -2,7 +2,7 @@
 
 import jax
 import numpy as np
-from jaxtyping import Float, PRNGKeyArray
+from jaxtyping import ArrayLike, Float, PRNGKeyArray
 from scipy import ndimage
 
 Kernel = Float[np.ndarray, "h w"]
@@ -47,6 +47,51 @@ def shake(key: PRNGKeyArray | np.random.Generator, size: int) -> Kernel:
     path -= (path.max(0) + path.min(0)) / 2
     path *= max(size - 3, (size - 1) / 2) / 2 / np.abs(path).max()
     return _normalised(ndimage.gaussian_filter(_trace(path, size), rng.uniform(0.2, 0.75), mode="constant"))
+
+
+def from_measurement(array: ArrayLike, oversample: int = 1) -> Kernel:
+    """A PSF from the picture of one bead or star, which was sampled `oversample` times finer than the photos are.
+
+    It removes the background, keeps the light that is joined to the peak, centres its centroid, bins and crops.
+    """
+    picture = np.asarray(array, np.float64)
+    if picture.ndim == 3 and picture.shape[2] <= 4:
+        picture = picture[..., :3].mean(-1)
+    if picture.ndim != 2:
+        raise ValueError(f"restoration is 2-D, so give one plane of the measurement, not shape {picture.shape}")
+    if oversample < 1 or oversample != int(oversample):
+        raise ValueError(f"oversample must be a whole number of at least 1, not {oversample}")
+    rim = _ring(picture, 0)
+    picture = np.nan_to_num(picture - np.nanmedian(rim), nan=0, posinf=0, neginf=0)
+    noise = 1.48 * np.nanmedian(np.abs(rim - np.nanmedian(rim)))
+    smooth = ndimage.gaussian_filter(picture, oversample, mode="constant")
+    if not smooth.max() > 2 * noise / oversample:
+        raise ValueError("no bead or star stands out from the background; crop the picture about one")
+    labels = np.asarray(ndimage.label(smooth > max(0.7 * noise / oversample, 1e-4 * smooth.max()))[0])  # pyright: ignore
+    source = picture * ndimage.binary_dilation(labels == labels.flat[smooth.argmax()], iterations=oversample)
+    centre = np.array(ndimage.center_of_mass(source))
+    size = 2 * int(np.ceil(np.abs(np.argwhere(source) - centre).max() / oversample)) + 1
+    offsets = np.arange(size * oversample) - (size * oversample - 1) / 2
+    fine = ndimage.map_coordinates(source, np.meshgrid(*(centre[:, None] + offsets), indexing="ij"), mode="grid-constant")
+    return _normalised(np.asarray(fine).reshape(size, oversample, size, oversample).sum((1, 3)))
+
+
+def background(kernel: np.ndarray) -> float:
+    """The constant floor under a 2-D PSF, or 0 if it has none. A box or a wide Gaussian is not on a floor."""
+    low, high = kernel.min(), kernel.max()
+    if min(kernel.shape) < 5 or high - low <= 1e-6 * abs(high):
+        return 0.0
+    if np.count_nonzero(kernel <= low + 1e-6 * (high - low)) >= max(0.1 * kernel.size, 8):
+        return float(low)
+    outer, inner = np.median(_ring(kernel, 0)), np.median(_ring(kernel, 1))
+    scatter = np.median(np.abs(_ring(kernel, 0) - outer))
+    level = abs(inner - outer) <= max(0.05 * abs(outer), 0.7 * scatter)
+    return float(outer) if level and high - outer > 12 * scatter else 0.0
+
+
+def _ring(array: np.ndarray, depth: int) -> np.ndarray:
+    inside = array[depth : array.shape[0] - depth, depth : array.shape[1] - depth]
+    return np.concatenate([inside[0], inside[-1], inside[1:-1, 0], inside[1:-1, -1]])
 
 
 def _offsets(name: str, value: float, reach: float) -> np.ndarray:

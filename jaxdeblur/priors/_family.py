@@ -65,7 +65,7 @@ class AbstractGradientPrior(AbstractConcavePrior):
 class Gaussian(AbstractGradientPrior):
     """φ = strength · Σ ξ. In Table 5, strength is 1/(2σ_x²), here for intensities that span 1."""
 
-    strength: Float[Array, ""] | np.ndarray = eqx.field(default=40.0, converter=as_parameter)
+    strength: Float[Array, ""] | np.ndarray = eqx.field(default=25.0, converter=as_parameter)
 
     def phi(self, squares: Array) -> Array:
         return jnp.abs(self.strength) * squares.sum()
@@ -74,8 +74,8 @@ class Gaussian(AbstractGradientPrior):
 class TotalVariation(AbstractGradientPrior):
     """φ = strength · Σ √(ξ + softness²)."""
 
-    strength: Float[Array, ""] | np.ndarray = eqx.field(default=10.0, converter=as_parameter)
-    softness: Float[Array, ""] | np.ndarray = eqx.field(default=0.01, converter=as_parameter)
+    strength: Float[Array, ""] | np.ndarray = eqx.field(default=6.6, converter=as_parameter)
+    softness: Float[Array, ""] | np.ndarray = eqx.field(default=0.004, converter=as_parameter)
 
     def phi(self, squares: Array) -> Array:
         return jnp.abs(self.strength) * jnp.sqrt(squares + self.softness**2).sum()
@@ -84,7 +84,7 @@ class TotalVariation(AbstractGradientPrior):
 class HyperLaplacian(AbstractGradientPrior):
     """φ = strength · Σ (ξ + softness²)^(power/2), for a power below 1."""
 
-    strength: Float[Array, ""] | np.ndarray = eqx.field(default=8.0, converter=as_parameter)
+    strength: Float[Array, ""] | np.ndarray = eqx.field(default=4.7, converter=as_parameter)
     softness: Float[Array, ""] | np.ndarray = eqx.field(default=0.02, converter=as_parameter)
     power: float = eqx.field(default=0.7, static=True)
 

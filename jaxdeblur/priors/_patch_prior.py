@@ -50,6 +50,15 @@ class PatchPrior(eqx.Module):
         scaled = jnp.asarray(self.basis, dtype) / jnp.asarray(self.shape.precisions**0.5, dtype)[:, None]
         return jnp.matmul(coordinates, scaled.T, precision="highest")
 
+    def commonest(self, points: Float[Array, "N D"], count: int) -> GMM:
+        """The `count` components that most of `points` belong to, commonest first."""
+        rank = min(16, points.shape[1])
+        marginal = jax.tree.map(jnp.asarray, GMM(self.gmm.logits, self.gmm.means[:, :rank], self.gmm.factors[:, :rank, :rank]))
+        choices, _ = _likeliest(_with_noise(marginal, jnp.asarray(1e-5, points.dtype)), points, rank)
+        sizes = jnp.zeros(len(marginal.logits), points.dtype).at[choices].add(1)
+        sizes, chosen = jax.lax.top_k(sizes, min(count, len(sizes)))
+        return GMM(jnp.log(sizes + 1), jnp.asarray(self.gmm.means)[chosen], jnp.asarray(self.gmm.factors)[chosen])
+
     def z_step(
         self,
         patches: Float[Array, "m n size"],
@@ -67,18 +76,9 @@ class PatchPrior(eqx.Module):
         flat = patches.reshape(-1, self.shape.size)
         centred = self.shape.without_means(flat)
         points = self.coordinates(centred)
-        rank = rank or points.shape[1]
+        rank = min(rank or points.shape[1], points.shape[1])
         components = _with_noise(self.gmm, 1 / beta)
-        coefficients = jax.lax.stop_gradient(components.leading(rank).coefficients())
-
-        def choose(chunk: Array) -> tuple[Array, Array]:
-            scores = jnp.matmul(coefficients, quadratic_features(chunk), precision="highest")
-            best = scores.max(0)
-            # Two vectorised reductions; argmax is one slow one.
-            labels = jnp.arange(len(scores), dtype=jnp.int32)[:, None]
-            return jnp.where(scores == best[None], labels, 0).max(0), best
-
-        choices, scores = map_chunks(choose, jax.lax.stop_gradient(points[:, :rank]))
+        choices, scores = _likeliest(components, points, rank)
         pull = _precision_products(components, points, choices)
         if local is not None:
             lattice = (*patches.shape[:2], -1)
@@ -133,6 +133,20 @@ def _with_noise(gmm: GMM, variance: Array) -> Components:
     gmm = jax.tree.map(lambda leaf: jnp.asarray(leaf, variance.dtype), gmm)
     noise = variance * jnp.eye(gmm.means.shape[-1], dtype=variance.dtype)
     return whiten(jax.nn.log_softmax(gmm.logits), gmm.means, gmm.covariances + noise[None])
+
+
+def _likeliest(components: Components, points: Array, rank: int) -> tuple[Int[Array, " N"], Float[Array, " N"]]:
+    """Each point's best component and its score, judged in the first `rank` coordinates."""
+    coefficients, points = jax.lax.stop_gradient((components.leading(rank).coefficients(), points[:, :rank]))
+    labels = jnp.arange(len(coefficients), dtype=jnp.int32)[:, None]
+
+    def choose(chunk: Array) -> tuple[Array, Array]:
+        scores = jnp.matmul(coefficients, quadratic_features(chunk), precision="highest")
+        best = scores.max(0)
+        # Two vectorised reductions are faster than argmax.
+        return jnp.where(scores == best[None], labels, 0).max(0), best
+
+    return map_chunks(choose, points)
 
 
 def _precision_products(components: Components, points: Array, choices: Int[Array, " N"]) -> Array:

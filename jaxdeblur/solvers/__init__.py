@@ -1,10 +1,11 @@
 """One equinox module a file: observation in, restoration out."""
 
 from ._base import AbstractSolver, Restoration, iterate
-from ._gradnet import GRADNET_PARTS, GradNet, GradNetParameters, GradNetStage
+from ._gradnet import GradNet, GradNetParameters, GradNetStage
+from ._local_epll import LocalEPLL
 from ._majorisation import Majorisation
 from ._wiener import Wiener
 from ._epll import EPLL, Schedule
-from ._unrolled import NETWORK_PARTS, Unrolled, UnrolledNetwork
+from ._unrolled import Stage, Unrolled, UnrolledNetwork
 
-__all__ = ['AbstractSolver', 'EPLL', 'GRADNET_PARTS', 'GradNet', 'GradNetParameters', 'GradNetStage', 'Majorisation', 'NETWORK_PARTS', 'Restoration', 'Schedule', 'Unrolled', 'UnrolledNetwork', 'Wiener', 'iterate']
+__all__ = ['AbstractSolver', 'EPLL', 'GradNet', 'GradNetParameters', 'GradNetStage', 'LocalEPLL', 'Majorisation', 'Restoration', 'Schedule', 'Stage', 'Unrolled', 'UnrolledNetwork', 'Wiener', 'iterate']

@@ -30,9 +30,13 @@ class Schedule(eqx.Module):
 
     @staticmethod
     def tuned(iterations: int) -> "Schedule":
-        """Geometric between ends that were tuned on synthetic shake."""
-        ramps = np.geomspace(150, 5000, iterations), np.linspace(0.5, 1.5, iterations)
-        return Schedule(*np.float32([*ramps, np.geomspace(1, 0.6, iterations), np.full(iterations, 0)]))  # pyright: ignore
+        """Tuned on synthetic shake for 5 and for 8 iterations; the more there are, the smaller each step is."""
+        progress = np.linspace(0, 1, iterations)
+        log_betas = 2.6 + 5.55 * progress - 1.8 * progress * (1 - progress)
+        pace = np.clip((iterations - 5) / 3, 0, 1)
+        couplings = np.geomspace(0.55 - 0.21 * pace, 0.45 - 0.08 * pace, iterations)
+        relaxations = np.linspace(0.75 + 0.25 * pace, 0.39, iterations)
+        return Schedule(*np.float32([np.exp(log_betas), 0.57 + 0.3 * progress, couplings, relaxations]))  # pyright: ignore
 
 
 def shipped_prior(name: str) -> PatchPrior:
@@ -48,7 +52,7 @@ class EPLL(AbstractSolver):
             brightness and for two colour differences.
         stride: the spacing of the patches. 1 takes them all, as the paper does; time goes as 1 / stride².
         rank: choose each patch's component from this many of the prior's coordinates; None uses all.
-        schedule: the default is `Schedule.tuned(8)`.
+        schedule: the default is `Schedule.tuned(9)`.
         noise_rule: `AdaptiveNoise()` for +NA. Without it, a noise level that is not given is estimated once (+NE).
         taper: how much less a patch's rim counts than its middle, in [0, 1). The paper's is 0.
     """
@@ -67,7 +71,7 @@ class EPLL(AbstractSolver):
         *,
         colour_prior: PatchPrior | None = None,
         stride: int = 4,
-        rank: int | None = None,
+        rank: int | None = 44,
         schedule: Schedule | None = None,
         noise_rule: AdaptiveNoise | None = None,
         taper: float = 0.7,
@@ -76,7 +80,7 @@ class EPLL(AbstractSolver):
             prior, colour_prior = shipped_prior("gmm-grey"), colour_prior or shipped_prior("gmm-colour")
         self.prior = PatchPrior.from_gmm(prior) if isinstance(prior, GMM) else prior
         self.colour_prior = self.prior if self.prior.shape.channels == 3 else colour_prior
-        self.schedule = Schedule.tuned(8) if schedule is None else schedule
+        self.schedule = Schedule.tuned(9) if schedule is None else schedule
         self.noise_rule, self.stride, self.rank, self.taper = noise_rule, stride, rank, taper
 
     def __check_init__(self) -> None:

@@ -68,7 +68,7 @@ class GradNetParameters(eqx.Module):
         return eqx.tree_at(lambda p: p.stages, self, jax.tree.map(lambda leaf: leaf[:count], self.stages))
 
 
-GRADNET_PARTS = (GradNetStage, FilterPrior, RadialBasis)
+_PARTS = (GradNetStage, FilterPrior, RadialBasis)
 
 
 class GradNet(AbstractSolver):
@@ -81,7 +81,7 @@ class GradNet(AbstractSolver):
     table: bool = eqx.field(static=True)
 
     def __init__(self, parameters: GradNetParameters | None = None, *, table: bool = True) -> None:
-        self.parameters = parameters or storage.shipped("gradnet", GradNetParameters, *GRADNET_PARTS)
+        self.parameters = parameters or storage.shipped("gradnet", GradNetParameters, *_PARTS)
         self.table = table
 
     def __call__(self, observation: Observation) -> Restoration:

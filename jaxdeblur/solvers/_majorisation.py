@@ -31,7 +31,7 @@ class Majorisation(AbstractSolver):
     noise_rule: AdaptiveNoise | None = eqx.field(default=None, kw_only=True)
     iterations: int = eqx.field(default=12, static=True, kw_only=True)
     inner: int = eqx.field(default=1, static=True, kw_only=True)
-    tempering: float = eqx.field(default=0.2, static=True, kw_only=True)
+    tempering: float = eqx.field(default=0.25, static=True, kw_only=True)
 
     def __check_init__(self) -> None:
         if self.iterations < 1 or self.inner < 1:

@@ -55,7 +55,7 @@ class UnrolledNetwork(eqx.Module):
         self.stages = jax.vmap(stage)(jnp.stack(keys), jnp.linspace(0, 1, stages, dtype=jnp.float32))
 
 
-NETWORK_PARTS = (Stage, StageNetwork, Block, Convolution)
+_PARTS = (Stage, StageNetwork, Block, Convolution)
 
 
 class Unrolled(AbstractSolver):
@@ -64,7 +64,7 @@ class Unrolled(AbstractSolver):
     network: UnrolledNetwork
 
     def __init__(self, network: UnrolledNetwork | None = None) -> None:
-        self.network = storage.shipped("unrolled", UnrolledNetwork, *NETWORK_PARTS) if network is None else network
+        self.network = storage.shipped("unrolled", UnrolledNetwork, *_PARTS) if network is None else network
 
     def __call__(self, observation: Observation, guide: Guide | None = None) -> Restoration:
         return Restoration(observation.crop(self.trajectory(observation, guide)[-1]), observation.noise)

@@ -15,7 +15,7 @@ class Wiener(AbstractSolver):
     """
 
     prior: Gaussian = eqx.field(default_factory=Gaussian)
-    tempering: float = eqx.field(default=0.3, static=True, kw_only=True)
+    tempering: float = eqx.field(default=0.25, static=True, kw_only=True)
     iterations: int = eqx.field(default=12, static=True, kw_only=True)
 
     def __call__(self, observation: Observation) -> Restoration:

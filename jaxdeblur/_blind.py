@@ -1,0 +1,1 @@
+estimate_psf=None

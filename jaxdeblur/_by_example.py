@@ -1,0 +1,186 @@
+"""Restoring with examples: choose and place them once for the picture, then turn them into a hint for each tile."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import cv2
+import numpy as np
+from jaxtyping import ArrayLike
+
+from . import matching
+from ._checks import checked_picture
+from ._methods import choose
+from ._restore import Problem, Progress, TileData, restore
+from ._tiling import Tile, plan_tiles
+from .optics import estimate_noise, kernel_shape, mean_kernel, prepare_psf
+from .priors import Guide, LocalPriors
+from .solvers import LocalEPLL, Unrolled
+
+SHORTLIST = 6
+"""The most examples that are aligned or indexed. With more, thumbnails choose among them."""
+
+_OVERVIEW = 1100
+_SMALLEST = 32
+_LOCAL_TILE = 576
+_MOST_INDEXED_PIXELS = 12e6
+
+
+@dataclasses.dataclass
+class _Example:
+    index: int
+    picture: np.ndarray
+    """Normalised brightness."""
+    placement: matching.Placement
+    served: float = 0.0
+    """Pixels of the photo for which it was used."""
+
+
+def restore_by_example(
+    problem: Problem,
+    solver: Any,
+    examples: Sequence[ArrayLike],
+    *,
+    channel: int | None,
+    channels: int,
+    progress: Progress | None,
+) -> tuple[np.ndarray, list[tuple[float, str]]]:
+    """The restored picture, and for each example the share of the frame that it served and a note.
+
+    When the picture is one `channel` of several, examples with as many `channels` give that channel alone.
+    """
+    assert isinstance(solver, Unrolled | LocalEPLL)
+    shape = problem.image.shape
+
+    def read(index: int) -> np.ndarray:
+        picture = np.asarray(checked_picture(examples[index], f"example {index}"))
+        own = channel is not None and picture.shape[2:] == (channels,)
+        return picture[..., channel] if own else picture
+
+    notes = ["others match better"] * len(examples)
+    chosen = []
+    if min(shape[:2]) >= _SMALLEST:
+        overview, to_photo = rough_overview(problem)
+        indices = range(len(examples))
+        if len(examples) > SHORTLIST:
+            indices = matching.shortlist(overview, map(read, indices), SHORTLIST)
+        pictures = {}
+        for index in indices:
+            picture = matching.normalised(matching.brightness(raw := read(index)))
+            notes[index] = _objection(raw, picture, problem)
+            if not notes[index]:
+                pictures[index] = picture
+        placements = matching.locate(overview, to_photo, pictures.values())
+        chosen = [_Example(*pair, placement) for pair, placement in zip(pictures.items(), placements, strict=True)]
+    else:
+        notes = ["the photo is too small to match"] * len(examples)
+
+    tiles = None
+    if isinstance(solver, LocalEPLL) and chosen:
+        tiles = plan_tiles(shape, kernel_shape(problem.psf)[0], largest=_LOCAL_TILE)
+        count = solver.epll.prior_for(shape[2]).shape.channels
+        index = matching.CropIndex([_for_index(read(example.index), count, len(chosen)) for example in chosen])
+
+        def hint(tile: Tile, data: TileData) -> Any:
+            return _local_priors(problem, solver, index, chosen, tile, data)
+    else:
+
+        def hint(tile: Tile, data: TileData) -> Any:
+            return _guide(problem, solver, chosen, tile, data, notes)
+
+    restored = restore(problem, solver, hint=hint, tiles=tiles, progress=progress)
+    uses = [(0.0, note or "it does not match the photo") for note in notes]
+    for example in chosen:
+        if (share := example.served / (shape[0] * shape[1])) >= 0.005:
+            uses[example.index] = (float(share), "used")
+    return np.asarray(restored), uses
+
+
+def rough_overview(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
+    """A quick restoration of the brightness, at a size that suits feature matching, and the map to the photo."""
+    small, to_photo = matching.shrunk(np.asarray(problem.image), _OVERVIEW)
+    kernel, zoom = mean_kernel(problem.psf), to_photo[0, 0]
+    if zoom > 1:
+        radius = len(kernel) // 2
+        shares = np.maximum(0, 1 - np.abs(np.arange(-radius, radius + 1) / zoom - np.arange(-radius, radius + 1)[:, None]))
+        kernel = shares @ kernel @ shares.T
+    small = matching.brightness(small)[..., None]
+    noise = np.maximum(np.asarray(problem.survey.noise) / zoom, 0.003 * np.asarray(problem.survey.scale))
+    rough = Problem(small, prepare_psf(kernel, (len(kernel),) * 2), problem.survey._replace(noise=noise.astype(np.float32)))
+    return np.asarray(restore(rough, choose("wiener")))[..., 0], to_photo
+
+
+def _objection(raw: np.ndarray, picture: np.ndarray, problem: Problem) -> str:
+    """Why an example is of no use, or nothing. `picture` is its normalised brightness."""
+    if min(picture.shape) < _SMALLEST:
+        return "it is too small to match"
+    if not picture.any():
+        return "it is blank"
+    if picture.shape == problem.image.shape[:2]:
+        sample = np.s_[:: max(len(picture) // 64, 1)]
+        ours, theirs = (matching.normalised(matching.brightness(np.asarray(p[sample]))) for p in (problem.image, raw))
+        if np.abs(ours - theirs).mean() < 0.5 * max(problem.survey.noise / problem.survey.scale / 3**0.5, 0.003):
+            return "it is the input itself"
+    if estimate_noise(picture) > max(0.03, 1.5 * problem.survey.noise / problem.survey.scale):
+        return "it is noisier than the photo"
+    return ""
+
+
+def _normalised(problem: Problem, pixels: Any) -> np.ndarray:
+    return ((np.asarray(pixels) - np.asarray(problem.survey.offset)) / np.asarray(problem.survey.scale)).astype(np.float32)
+
+
+def _guide(problem: Problem, solver: Any, examples: list[_Example], tile: Tile, data: TileData, notes: list[str]) -> Guide | None:
+    placed = [example for example in examples if example.placement.homographies or len(example.placement.pairs)]
+    if not placed:
+        return None
+    first, photo = (matching.brightness(_normalised(problem, pixels)) for pixels in (problem.solve(solver, data), data.pixels))
+    kernel = mean_kernel(data.psf).astype(np.float32)
+    owners, alignments = [], []
+    for example in placed:
+        for alignment in matching.align(example.picture, example.placement, tile.origin, first, photo, kernel):
+            if _is_sharper(alignment, first):
+                owners.append(example)
+                alignments.append(alignment)
+            else:
+                notes[example.index] = "it is no sharper than the photo"
+    if not alignments:
+        return None
+    noise = float(problem.survey.noise / problem.survey.scale) / problem.image.shape[2] ** 0.5
+    guide, shares = matching.blend(alignments, first, photo, kernel, max(noise, 1e-3))
+    for example, share in zip(owners, shares, strict=True):
+        example.served += share[tile.kept_within].sum()
+    return guide if shares.any() else None
+
+
+def _is_sharper(alignment: matching.Alignment, first: np.ndarray) -> bool:
+    """Whether the aligned example has about as much fine detail, for its coarser detail, as the restoration has."""
+    inside = np.isfinite(alignment.error)
+
+    def fineness(picture: np.ndarray) -> float:
+        fine, coarse = (np.abs(cv2.Laplacian(matching.smoothed(picture, sigma), -1))[inside].sum() for sigma in (0.9, 2.5))
+        return fine / (coarse + 1e-9)
+
+    return fineness(alignment.image) > 0.85 * fineness(first)
+
+
+def _for_index(example: np.ndarray, channels: int, count: int) -> np.ndarray:
+    height, width = example.shape[:2]
+    example, _ = matching.shrunk(example, max(height, width) * (_MOST_INDEXED_PIXELS / count / (height * width)) ** 0.5)
+    if channels == 1 or example.shape[2:] not in ((3,), (4,)):
+        return np.repeat(matching.normalised(matching.brightness(example))[..., None], channels, -1)
+    return matching.normalised(example[..., :3])
+
+
+def _local_priors(
+    problem: Problem, solver: LocalEPLL, index: matching.CropIndex, examples: list[_Example], tile: Tile, data: TileData
+) -> LocalPriors:
+    height, width = (min(span.length, side - span.start) for span, side in zip(tile, problem.image.shape, strict=False))
+    first = _normalised(problem, problem.solve(choose("wiener"), data))[:height, :width]
+    if index.views[0].shape[2] == 1:
+        first = matching.brightness(first)[..., None]
+    neighbours = index.nearest(first, solver.neighbours)
+    counts = np.bincount(neighbours.views.ravel() * len(examples) // len(index.views), minlength=len(examples))
+    for example, count in zip(examples, counts, strict=True):
+        example.served += count / counts.sum() * np.prod([span.last - span.first for span in tile])
+    return matching.learn_local_priors(solver, index, first, neighbours)

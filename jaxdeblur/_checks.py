@@ -1,0 +1,60 @@
+"""Refusing bad pictures, noise levels and masks, with the cause and the remedy."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from .optics import is_concrete
+
+MAX_PIXELS = 500_000_000
+MAX_EXAMPLES = 1000
+
+
+def real_array(value: Any, name: str) -> Array | np.ndarray:
+    """A tracer as it is; anything else as NumPy, which can slice and pad it without compiling."""
+    if isinstance(value, np.ma.MaskedArray):
+        value = value.astype(np.result_type(value.dtype, np.float32)).filled(np.nan)
+    array = np.asarray(value) if is_concrete(value) else jnp.asarray(value)
+    if not any(jnp.issubdtype(array.dtype, kind) for kind in (jnp.floating, jnp.integer, jnp.bool_)):
+        raise ValueError(f"{name} must be an array of real numbers, not {type(value).__name__} of dtype {array.dtype}")
+    return array.astype(np.float32) if array.dtype.kind not in "fiu" else array
+
+
+def checked_picture(value: Any, name: str = "the image") -> Array | np.ndarray:
+    image = real_array(value, name)
+    shape = image.shape
+    many_channels = len(shape) == 3 and shape[2] > 4 and (shape[2] > min(shape[:2]) or shape[2] == shape[1] > 16)
+    if len(shape) not in (2, 3) or many_channels:
+        raise ValueError(
+            f"{name} has shape {shape}, but must be (H, W) or (H, W, C); move channels last, and use jax.vmap for a batch"
+        )
+    if 0 in shape:
+        raise ValueError(f"{name} is empty: it has shape {shape}")
+    if shape[0] * shape[1] > MAX_PIXELS:
+        raise ValueError(f"{name} is {shape[0]}×{shape[1]}, past the limit of {MAX_PIXELS:,} pixels; crop it")
+    return image
+
+
+def checked_noise(value: Any, shape: tuple[int, ...]) -> Array | np.ndarray:
+    """A scalar, or a map that is (H, W, C) by broadcasting."""
+    noise = real_array(value, "noise")
+    if is_concrete(noise) and ((noise < 0).any() or not np.isfinite(noise).any()):
+        raise ValueError("noise is a standard deviation, so it must be finite and not negative")
+    return _per_pixel(noise, shape, "noise") if noise.ndim else noise
+
+
+def checked_mask(value: Any, shape: tuple[int, ...]) -> Array | np.ndarray:
+    mask = real_array(value, "mask")
+    if is_concrete(mask) and not (mask.min() >= 0 and 0 < mask.max() <= 1):
+        raise ValueError("mask must lie in [0, 1] and keep some pixels: 1 or True uses a pixel, and 0 ignores it")
+    return _per_pixel(mask, shape, "mask")
+
+
+def _per_pixel(values: Array | np.ndarray, shape: tuple[int, ...], name: str) -> Array | np.ndarray:
+    if values.shape not in (shape, shape[:2], (*shape[:2], 1), shape[2:]):
+        raise ValueError(f"{name} has shape {values.shape}, but the image needs {shape[:2]}, {shape} or {shape[2:]}")
+    values = values[..., None] if values.ndim == 2 else values
+    return (jnp if isinstance(values, jax.Array) else np).broadcast_to(values, shape)

@@ -1,0 +1,61 @@
+"""The methods' names, and the modules that a model file may hold."""
+
+import functools
+import os
+from collections.abc import Callable
+
+import equinox as eqx
+import jax
+
+from . import optics, priors, solvers, storage
+from .solvers import AbstractSolver
+
+METHODS: dict[str, Callable[[], AbstractSolver]] = {
+    "unrolled": solvers.Unrolled,
+    "local-epll": solvers.LocalEPLL,
+    "epll": solvers.EPLL,
+    "epll-fast": solvers.EPLL.fast,
+    "gradnet": solvers.GradNet,
+    "tv": lambda: solvers.Majorisation(priors.TotalVariation()),
+    "hyper-laplacian": lambda: solvers.Majorisation(priors.HyperLaplacian()),
+    "wiener": solvers.Wiener,
+}
+
+
+def choose(method: str | AbstractSolver | None) -> AbstractSolver:
+    if isinstance(method, AbstractSolver):
+        return method
+    if method is None or (isinstance(method, str) and method in METHODS):
+        return _preset(method or "unrolled")
+    given = repr(method) if isinstance(method, str) else f"a {type(method).__name__}"
+    raise ValueError(f"the method must be a solver module or one of {', '.join(METHODS)}, not {given}")
+
+
+@functools.cache
+def _preset(name: str) -> AbstractSolver:
+    # The first call may come from inside a jit, whose tracers must not be cached.
+    with jax.ensure_compile_time_eval():
+        return jax.device_get(METHODS[name]())
+
+
+def solver_for(model: eqx.Module) -> AbstractSolver:
+    """The solver that uses a loaded prior or network."""
+    match model:
+        case AbstractSolver():
+            return model
+        case solvers.UnrolledNetwork():
+            return solvers.Unrolled(model)
+        case solvers.GradNetParameters():
+            return solvers.GradNet(model)
+        case priors.PatchPrior() | priors.GMM():
+            return solvers.EPLL(model)
+        case priors.AbstractConcavePrior():
+            return solvers.Majorisation(model)
+    raise ValueError(f"no method can use a {type(model).__name__} by itself")
+
+
+def load(path: str | os.PathLike[str]) -> eqx.Module:
+    """Read a prior, network or solver that `save` wrote. Its arrays are NumPy's. No code in the file is ever run."""
+    exports = [getattr(package, name) for package in (priors, solvers) for name in package.__all__]
+    kinds = [kind for kind in exports if isinstance(kind, type) and issubclass(kind, eqx.Module)]
+    return storage.read_model(path, [*kinds, optics.AdaptiveNoise, optics.PSFGrid])

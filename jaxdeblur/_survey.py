@@ -1,0 +1,82 @@
+"""What is measured once for a whole picture: its units, its noise, and the level at which it is clipped."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike
+
+from .optics import PSF, float_dtype, noise_of_blocks, quantile, sample_blocks
+
+_PILE_UP = 5
+"""The fewest pixels at the maximum that can be clipping."""
+
+CLIPPING_BAND = 0.015
+"""Pixels this close to the clipping level, of the picture's range, are clipped too: compression makes them ripple."""
+
+
+class Survey(NamedTuple):
+    """Scalars in the picture's units."""
+
+    offset: Array
+    scale: Array
+    noise: Array
+    saturation: Array
+    """Infinity if nothing is clipped."""
+
+
+def survey(
+    image: Array | np.ndarray, psf: PSF | None, noise: Any = None, saturation: ArrayLike | None = None, mask: Any = None
+) -> Survey:
+    """`noise`, a level or a map, and `saturation` override what is found. A map is summed up by its low end."""
+    dtype, xp = float_dtype(image), jnp if isinstance(image, jax.Array) else np
+    blocks = sample_blocks(image).astype(dtype)
+    trust = None if mask is None else sample_blocks(mask)
+    given = None if noise is None else (sample_blocks(noise) if np.ndim(noise) else noise).astype(dtype)
+    peak = piled = None
+    if saturation is None:
+        peak = image.max()
+        if xp is jnp or not np.isfinite(peak):
+            peak = xp.max(image, where=xp.isfinite(image), initial=-np.inf if image.dtype.kind == "f" else 0)
+        peak, piled = xp.asarray(peak, dtype), xp.asarray(xp.count_nonzero(image == peak) / image.size, dtype)
+    return _measure(blocks, trust, psf, given, saturation, peak, piled, np.asarray(_PILE_UP / image.size, dtype))
+
+
+@jax.jit
+def _measure(
+    blocks: Array, trust: Any, psf: PSF | None, given: Any, saturation: Any, peak: Any, piled: Any, least_pile: Array
+) -> Survey:
+    if trust is not None:
+        blocks = jnp.where(trust > 0, blocks, jnp.nan)
+    finite = jnp.isfinite(blocks)
+    values = _thinned(blocks)
+    low, offset, high = (jnp.nan_to_num(level, posinf=0) for level in quantile(values, jnp.isfinite(values), jnp.array([0.005, 0.5, 0.995])))
+    # The extremes matter only for a few points on a ground without noise, where the quantiles coincide.
+    extent = jnp.max(jnp.where(finite, jnp.abs(blocks - offset), 0))
+    scale = jnp.where(high - low > 1e-5 * extent, high - low, extent)
+    scale = jnp.where(scale > 0, scale, jnp.where(offset == 0, 1e-20, jnp.abs(offset)))
+
+    if saturation is None:
+        just_below = jnp.mean((blocks >= peak - CLIPPING_BAND * scale) & (blocks < peak), dtype=blocks.dtype)
+        # White paper is at the maximum too, but it is the picture's ground and not a highlight in it.
+        clipped = (piled >= 0.99 * least_pile) & (piled >= 0.5 * just_below) & (piled < 0.25) & (peak > offset + 0.1 * scale)
+        saturation = jnp.where(clipped, peak, jnp.inf)
+    saturation = jnp.asarray(saturation, blocks.dtype)
+
+    # Clipping hides noise, so blocks that touch the top of the range say nothing of it.
+    noise = scale * noise_of_blocks(jnp.where(finite & (blocks < saturation), (jnp.where(finite, blocks, 0) - offset) / scale, jnp.nan), psf)
+    if given is not None:
+        if given.ndim:
+            levels = _thinned(given)
+            given = quantile(levels, jnp.isfinite(levels) & (levels > 0), 0.05)
+        # Zero is a way of saying "very little", and rounding alone may leave more than the solvers' floor.
+        noise = jnp.where((given > 0) & jnp.isfinite(given), given, noise)
+    return Survey(offset, scale, noise, saturation)
+
+
+def _thinned(blocks: Array) -> Array:
+    """Four values from each block, from varying channels: enough for a quantile, and few enough to sort."""
+    count, side, _, channels = blocks.shape
+    index = np.arange(4 * count)
+    return blocks[index // 4, index * 5 % side, index * 7 // 3 % side, index % channels]

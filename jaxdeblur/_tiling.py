@@ -1,0 +1,98 @@
+"""Cutting a picture into overlapping tiles of a few shapes, so that memory is bounded and compilations are shared."""
+
+import itertools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from .optics import PSF, PSFGrid, fast_size, is_concrete
+
+# Sides of a tile's FFT grid. Those past _USUAL_LIMIT are for long blurs, whose overlap would swamp a smaller tile.
+_GRID_SIDES = (192, 384, 576, 768, 960, 1152, 1536, 1920, 2304, 3072, 3840, 4608, 6144)
+_USUAL_LIMIT = 1152
+_SMALL_PICTURE = 500_000
+
+
+class Span(NamedTuple):
+    """A tile along one axis: it reads [start, start + length), and its result is kept on [first, last)."""
+
+    start: int
+    length: int
+    first: int
+    last: int
+
+
+class Tile(NamedTuple):
+    rows: Span
+    columns: Span
+
+    @property
+    def origin(self) -> tuple[int, int]:
+        return self.rows.start, self.columns.start
+
+    @property
+    def kept(self) -> tuple[slice, ...]:
+        """Where the result goes in the picture."""
+        return tuple(slice(span.first, span.last) for span in self)
+
+    @property
+    def kept_within(self) -> tuple[slice, ...]:
+        return tuple(slice(span.first - span.start, span.last - span.start) for span in self)
+
+    def cut(self, image: Array | np.ndarray, dtype: np.dtype) -> Array | np.ndarray:
+        """This tile of (H, W, C), with NaN, which means unseen, beyond the picture."""
+        part = image[tuple(slice(span.start, span.start + span.length) for span in self)].astype(dtype)
+        margins = [(0, span.length - have) for span, have in zip(self, part.shape, strict=False)]
+        return (jnp if isinstance(part, jax.Array) else np).pad(part, [*margins, (0, 0)], constant_values=np.nan)
+
+    def psf(self, psf: PSF, shape: tuple[int, ...], nodes: tuple[int, int]) -> Any:
+        """`psf` as this tile of a picture of `shape` sees it. Of a grid, only the `nodes` around the tile are kept."""
+        if not isinstance(psf, PSFGrid):
+            return psf
+        kernels, window = psf.kernels, [psf.window[n] for n in range(4)]
+        for axis, (span, count) in enumerate(zip(self, nodes, strict=True)):
+            total, pixel = kernels.shape[axis], window[axis + 2] / shape[axis]
+            start, first = window[axis] + span.start * pixel, 0
+            if count < total:
+                first = int(np.clip(np.floor(start * total - 0.5), 0, total - count))
+                kernels = kernels[(slice(None),) * axis + (slice(first, first + count),)]
+            window[axis], window[axis + 2] = (start * total - first) / count, span.length * pixel * total / count
+        return PSFGrid(kernels, window=np.asarray(window, np.float32) if is_concrete(window) else jnp.asarray(window))
+
+
+def nodes_for(psf: PSF, tile: Tile, shape: tuple[int, ...]) -> tuple[int, int]:
+    """How many rows and columns of a `PSFGrid` a tile can touch."""
+    if not isinstance(psf, PSFGrid):
+        return 1, 1
+    totals = psf.kernels.shape[:2]
+    if not is_concrete(psf.window):
+        return totals[0], totals[1]
+    reach = [int(span.length / shape[n] * psf.window[n + 2] * totals[n]) + 3 for n, span in enumerate(tile)]
+    return min(reach[0], totals[0]), min(reach[1], totals[1])
+
+
+def plan_tiles(shape: tuple[int, ...], psf_size: int, *, largest: int = _USUAL_LIMIT) -> list[Tile]:
+    """Tiles of one shape that cover a picture. The shape depends on little but the PSF's size."""
+    sides = shape[:2]
+    if sides[0] * sides[1] <= _SMALL_PICTURE and max(sides) <= largest:
+        return [Tile(*(Span(0, fast_size(side + psf_size - 1) - psf_size + 1, 0, side) for side in sides))]
+    return [Tile(*spans) for spans in itertools.product(*(_spans(side, psf_size, largest) for side in sides))]
+
+
+def _spans(side: int, psf_size: int, largest: int) -> list[Span]:
+    # A tile's edge is a frame's edge to the solver, and the uncertainty that it brings fades within about one PSF.
+    margin = 4 * ((psf_size + 8) // 4)
+
+    def layout(grid: int) -> tuple[int, int]:
+        length = grid - psf_size + 1
+        step = (length - 2 * margin) // 4 * 4
+        return (1 if length >= side else 1 + -((length - side) // step) if step > 0 else side), step
+
+    grids = [grid for grid in _GRID_SIDES if psf_size < grid <= max(largest, 7 * psf_size)]
+    grid = min(grids, key=lambda grid: (layout(grid)[0] * grid, -grid))
+    count, step = layout(grid)
+    edges = [0, *(n * step + margin for n in range(1, count)), side]
+    return [Span(n * step, grid - psf_size + 1, edges[n], edges[n + 1]) for n in range(count)]

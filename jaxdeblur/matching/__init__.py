@@ -1,0 +1,8 @@
+"""From example pictures to local priors and aligned guides. This runs on the host, in OpenCV."""
+
+from ._crops import CropIndex, Neighbours, learn_local_priors
+from ._geometry import Placement, locate, shortlist
+from ._guides import Alignment, align, blend
+from ._pictures import brightness, normalised, shrunk, smoothed
+
+__all__ = ['Alignment', 'CropIndex', 'Neighbours', 'Placement', 'align', 'blend', 'brightness', 'learn_local_priors', 'locate', 'normalised', 'shortlist', 'shrunk', 'smoothed']

@@ -1,0 +1,37 @@
+"""Hot and dead pixels: those that stand out from their neighbours more than any light through the PSF could."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+from ._blur import PSF, all_kernels
+
+
+def find_outliers(planes: Float[Array, "C H W"], psf: PSF, noise: Array) -> Bool[Array, "C H W"]:
+    """`noise` is a level or a map. Pixels that are not finite are never outliers, and make none."""
+    planes, kernels = jax.lax.stop_gradient((planes, all_kernels(psf).astype(planes.dtype)))
+    kernels = kernels.reshape(-1, *kernels.shape[2:])
+    excess, spread = _prominence(jnp.pad(kernels, ((0, 0), (1, 1), (1, 1))))
+    bright = kernels > 0.2 * kernels.max((1, 2), keepdims=True)
+    sharpest = jnp.max(jnp.where(bright, excess / (spread + 1e-6), 0))
+    excess, spread = _prominence(jnp.pad(planes, ((0, 0), (1, 1), (1, 1)), "reflect"))
+    return excess > 6 * noise + (1.5 + 3 * sharpest) * spread
+
+
+def _prominence(padded: Array) -> tuple[Array, Array]:
+    """How far each pixel lies beyond its eight neighbours' range, and that range.
+
+    The most extreme neighbour each way is left out, so that two bad pixels side by side do not hide each other.
+    """
+    height, width = padded.shape[1] - 2, padded.shape[2] - 2
+    shifted = [padded[:, a : a + height, b : b + width] for a in range(3) for b in range(3)]
+    centre = shifted.pop(4)
+
+    def second_highest(values: list[Array]) -> Array:
+        first, second = jnp.maximum(*values[:2]), jnp.minimum(*values[:2])
+        for value in values[2:]:
+            first, second = jnp.maximum(first, value), jnp.maximum(second, jnp.minimum(first, value))
+        return second
+
+    high, low = second_highest(shifted), -second_highest([-value for value in shifted])
+    return jnp.maximum(centre - high, low - centre), high - low
