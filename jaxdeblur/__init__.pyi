@@ -1,7 +1,7 @@
+from ._blind import estimate_psf as estimate_psf
 from ._deblur import ExampleUse as ExampleUse
 from ._deblur import Result as Result
 from ._deblur import deblur as deblur
-from ._blind import estimate_psf as estimate_psf
 from ._methods import load as load
 from .optics import AdaptiveNoise as AdaptiveNoise
 from .optics import Observation as Observation

@@ -1,1 +1,114 @@
-estimate_psf=None
+"""Deciding whether a picture is blurred, and by what."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import ArrayLike
+
+from . import _checks as checks
+from . import estimation, matching
+from ._by_example import place_examples
+from ._methods import choose
+from ._restore import Problem
+from ._survey import CLIPPING_BAND, survey
+from .optics import PSFGrid, estimate_noise, is_concrete, prepare_psf
+from .optics.psf import MAX_SIZE
+
+_SHARP = 0.8
+"""Edges no softer than this many pixels are sharp."""
+_SMALLEST = 64
+
+
+class Finding(NamedTuple):
+    psf: Any
+    note: str
+    sharp: bool = False
+    error: float = 0.0
+    """How much of the photo the PSF may fail to explain, as a share of its range."""
+
+
+def estimate_psf(
+    image: ArrayLike,
+    *,
+    size: int | None = None,
+    examples: Sequence[ArrayLike] = (),
+    grid: tuple[int, int] | None = None,
+) -> Any:
+    """The PSF of a blurred picture: a NumPy array that sums to one, and a single point if the picture seems sharp.
+
+    Args:
+        image: (H, W) or (H, W, C), in any units. One PSF serves all the channels.
+        size: the width of the result, which must hold the blur. By default it is found, up to 249 pixels.
+        examples: sharp pictures of the same scene, such as the rest of a burst. The sharpest serve.
+        grid: (rows, columns), to get a `PSFGrid` for blur that varies over the frame.
+    """
+    picture = checks.checked_picture(image)
+    checks.check_examples(examples)
+    if size is not None and not 3 <= size <= min(*picture.shape[:2], MAX_SIZE):
+        raise ValueError(f"size must be from 3 to the image's shorter side, and {MAX_SIZE} at most, not {size}")
+    if grid is not None and not (len(grid) == 2 and 1 <= min(grid) <= max(grid) <= 32):
+        raise ValueError(f"grid must be (rows, columns), each from 1 to 32, not {grid}")
+    return find_blur(picture.reshape(*picture.shape[:2], -1), size=size, examples=examples, grid=grid).psf
+
+
+def find_blur(
+    picture: Any,
+    *,
+    size: int | None = None,
+    examples: Sequence[ArrayLike] = (),
+    grid: tuple[int, int] | None = None,
+    saturation: Any = None,
+    mask: Any = None,
+) -> Finding:
+    """`picture` is checked, and (H, W, C)."""
+    found = survey(picture[..., :3], None, None, saturation, None if mask is None else mask[..., :3])
+    if not is_concrete(picture, found):
+        raise ValueError("the PSF cannot be estimated under jit, vmap or grad; call estimate_psf first, and pass it")
+
+    def unchanged(reason: str) -> Finding:
+        point = estimation.rescaled(np.ones((1, 1)), 1, size or 1)
+        return Finding(
+            point if grid is None else PSFGrid(np.tile(point, (*grid, 1, 1))), f"Left unchanged: {reason}.", True
+        )
+
+    if min(picture.shape[:2]) < _SMALLEST:
+        return unchanged(f"a picture under {_SMALLEST} pixels a side shows too little of its blur")
+    photo = _photo(picture, found, mask)
+    softness = _softness(photo)
+    if np.isnan(softness):
+        return unchanged("no edge stands out from the noise, so there is no blur to measure")
+    if softness <= _SHARP:
+        return unchanged("its sharpest edges are already sharp in every direction")
+
+    kernel, error = estimation.estimate_blur(photo, choose(None), size=size, soft=_SHARP)
+    note = "The blur was estimated from the picture."
+    if len(examples):
+        rough = Problem(picture[..., :3], prepare_psf(kernel, kernel.shape), found)
+        placed = [e for e in place_examples(rough, examples)[0] if len(e.placement.pairs)]
+        softnesses = [_softness(estimation.Photo(e.picture, 0.0)) for e in placed]
+        limit = min(max(_SHARP, 1.1 * np.nanmin([*softnesses, np.inf])), 0.6 * softness + 0.3)
+        sharp = [(e.picture, e.placement) for e, own in zip(placed, softnesses, strict=True) if own <= limit]
+        better = estimation.psf_from_example(photo, kernel, choose(None), sharp) if sharp else None
+        if better is not None:
+            kernel, note = better, "The blur was measured against the examples."
+    return Finding(kernel if grid is None else estimation.vary_over_frame(photo, kernel, grid), note, error=error)
+
+
+def _photo(picture: np.ndarray, found: Any, mask: np.ndarray | None) -> estimation.Photo:
+    offset, scale, saturation = (np.float32(value) for value in (found.offset, found.scale, found.saturation))
+    pixels = (matching.brightness(picture) - offset) / scale
+    pixels[~np.isfinite(pixels)] = np.nan
+    channels = min(picture.shape[2], 3)
+    for channel in range(channels):
+        if np.isfinite(saturation):
+            pixels[picture[..., channel] >= saturation - CLIPPING_BAND * scale] = np.nan
+        if mask is not None:
+            pixels[mask[..., channel] == 0] = np.nan
+    return estimation.Photo(pixels, float(estimate_noise(pixels)))
+
+
+def _softness(photo: estimation.Photo) -> float:
+    # No lens resolves every pixel of a large sensor, so large pictures are judged at about the size they are seen at.
+    reduced = photo.reduced(float(np.clip(max(photo.pixels.shape) / 2000, 1, 3)))
+    return estimation.edge_softness(reduced.pixels, reduced.noise)

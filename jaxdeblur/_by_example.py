@@ -27,7 +27,7 @@ _MOST_INDEXED_PIXELS = 12e6
 
 
 @dataclasses.dataclass
-class _Example:
+class Example:
     index: int
     picture: np.ndarray
     """Normalised brightness."""
@@ -41,45 +41,24 @@ def restore_by_example(
     solver: Any,
     examples: Sequence[ArrayLike],
     *,
-    channel: int | None,
-    channels: int,
+    channel: tuple[int, int] | None,
     progress: Progress | None,
 ) -> tuple[np.ndarray, list[tuple[float, str]]]:
     """The restored picture, and for each example the share of the frame that it served and a note.
 
-    When the picture is one `channel` of several, examples with as many `channels` give that channel alone.
+    `channel` is (which, of how many) if the picture is one of several; examples with as many give that one alone.
     """
     assert isinstance(solver, Unrolled | LocalEPLL)
     shape = problem.image.shape
-
-    def read(index: int) -> np.ndarray:
-        picture = np.asarray(checked_picture(examples[index], f"example {index}"))
-        own = channel is not None and picture.shape[2:] == (channels,)
-        return picture[..., channel] if own else picture
-
-    notes = ["others match better"] * len(examples)
-    chosen = []
-    if min(shape[:2]) >= _SMALLEST:
-        overview, to_photo = rough_overview(problem)
-        indices = range(len(examples))
-        if len(examples) > SHORTLIST:
-            indices = matching.shortlist(overview, map(read, indices), SHORTLIST)
-        pictures = {}
-        for index in indices:
-            picture = matching.normalised(matching.brightness(raw := read(index)))
-            notes[index] = _objection(raw, picture, problem)
-            if not notes[index]:
-                pictures[index] = picture
-        placements = matching.locate(overview, to_photo, pictures.values())
-        chosen = [_Example(*pair, placement) for pair, placement in zip(pictures.items(), placements, strict=True)]
-    else:
-        notes = ["the photo is too small to match"] * len(examples)
+    chosen, notes = place_examples(problem, examples, channel)
 
     tiles = None
     if isinstance(solver, LocalEPLL) and chosen:
         tiles = plan_tiles(shape, kernel_shape(problem.psf)[0], largest=_LOCAL_TILE)
         count = solver.epll.prior_for(shape[2]).shape.channels
-        index = matching.CropIndex([_for_index(read(example.index), count, len(chosen)) for example in chosen])
+        index = matching.CropIndex(
+            [_for_index(_read(examples, example.index, channel), count, len(chosen)) for example in chosen]
+        )
 
         def hint(tile: Tile, data: TileData) -> Any:
             return _local_priors(problem, solver, index, chosen, tile, data)
@@ -96,21 +75,50 @@ def restore_by_example(
     return np.asarray(restored), uses
 
 
-def rough_overview(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
+def place_examples(
+    problem: Problem, examples: Sequence[ArrayLike], channel: tuple[int, int] | None = None
+) -> tuple[list[Example], list[str]]:
+    """The examples worth using, and for every example why it is not, or nothing."""
+    if min(problem.image.shape[:2]) < _SMALLEST:
+        return [], ["the photo is too small to match"] * len(examples)
+    notes, indices = ["others match better"] * len(examples), range(len(examples))
+    overview, to_photo = _rough_overview(problem)
+    if len(examples) > SHORTLIST:
+        indices = matching.shortlist(overview, (_read(examples, index, channel) for index in indices), SHORTLIST)
+    pictures = {}
+    for index in indices:
+        picture = matching.normalised(matching.brightness(_read(examples, index, channel)))
+        notes[index] = _objection(picture, problem)
+        if not notes[index]:
+            pictures[index] = picture
+    placements = matching.locate(overview, to_photo, pictures.values())
+    return [Example(*pair, placement) for pair, placement in zip(pictures.items(), placements, strict=True)], notes
+
+
+def _read(examples: Sequence[ArrayLike], index: int, channel: tuple[int, int] | None) -> np.ndarray:
+    picture = np.asarray(checked_picture(examples[index], f"example {index}"))
+    return picture[..., channel[0]] if channel is not None and picture.shape[2:] == channel[1:] else picture
+
+
+def _rough_overview(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
     """A quick restoration of the brightness, at a size that suits feature matching, and the map to the photo."""
     small, to_photo = matching.shrunk(np.asarray(problem.image), _OVERVIEW)
     kernel, zoom = mean_kernel(problem.psf), to_photo[0, 0]
     if zoom > 1:
         radius = len(kernel) // 2
-        shares = np.maximum(0, 1 - np.abs(np.arange(-radius, radius + 1) / zoom - np.arange(-radius, radius + 1)[:, None]))
+        shares = np.maximum(
+            0, 1 - np.abs(np.arange(-radius, radius + 1) / zoom - np.arange(-radius, radius + 1)[:, None])
+        )
         kernel = shares @ kernel @ shares.T
     small = matching.brightness(small)[..., None]
-    noise = np.maximum(np.asarray(problem.survey.noise) / zoom, 0.003 * np.asarray(problem.survey.scale))
-    rough = Problem(small, prepare_psf(kernel, (len(kernel),) * 2), problem.survey._replace(noise=noise.astype(np.float32)))
+    noise = np.maximum(np.asarray(problem.survey.disturbance) / zoom, 0.003 * np.asarray(problem.survey.scale))
+    rough = Problem(
+        small, prepare_psf(kernel, (len(kernel),) * 2), problem.survey._replace(disturbance=noise.astype(np.float32))
+    )
     return np.asarray(restore(rough, choose("wiener")))[..., 0], to_photo
 
 
-def _objection(raw: np.ndarray, picture: np.ndarray, problem: Problem) -> str:
+def _objection(picture: np.ndarray, problem: Problem) -> str:
     """Why an example is of no use, or nothing. `picture` is its normalised brightness."""
     if min(picture.shape) < _SMALLEST:
         return "it is too small to match"
@@ -118,8 +126,10 @@ def _objection(raw: np.ndarray, picture: np.ndarray, problem: Problem) -> str:
         return "it is blank"
     if picture.shape == problem.image.shape[:2]:
         sample = np.s_[:: max(len(picture) // 64, 1)]
-        ours, theirs = (matching.normalised(matching.brightness(np.asarray(p[sample]))) for p in (problem.image, raw))
-        if np.abs(ours - theirs).mean() < 0.5 * max(problem.survey.noise / problem.survey.scale / 3**0.5, 0.003):
+        ours, theirs = (
+            matching.normalised(matching.brightness(np.asarray(p[sample]))) for p in (problem.image, picture)
+        )
+        if np.abs(ours - theirs).mean() < 0.002:
             return "it is the input itself"
     if estimate_noise(picture) > max(0.03, 1.5 * problem.survey.noise / problem.survey.scale):
         return "it is noisier than the photo"
@@ -127,14 +137,20 @@ def _objection(raw: np.ndarray, picture: np.ndarray, problem: Problem) -> str:
 
 
 def _normalised(problem: Problem, pixels: Any) -> np.ndarray:
-    return ((np.asarray(pixels) - np.asarray(problem.survey.offset)) / np.asarray(problem.survey.scale)).astype(np.float32)
+    return ((np.asarray(pixels) - np.asarray(problem.survey.offset)) / np.asarray(problem.survey.scale)).astype(
+        np.float32
+    )
 
 
-def _guide(problem: Problem, solver: Any, examples: list[_Example], tile: Tile, data: TileData, notes: list[str]) -> Guide | None:
+def _guide(
+    problem: Problem, solver: Any, examples: list[Example], tile: Tile, data: TileData, notes: list[str]
+) -> Guide | None:
     placed = [example for example in examples if example.placement.homographies or len(example.placement.pairs)]
     if not placed:
         return None
-    first, photo = (matching.brightness(_normalised(problem, pixels)) for pixels in (problem.solve(solver, data), data.pixels))
+    first, photo = (
+        matching.brightness(_normalised(problem, pixels)) for pixels in (problem.solve(solver, data), data.pixels)
+    )
     kernel = mean_kernel(data.psf).astype(np.float32)
     owners, alignments = [], []
     for example in placed:
@@ -146,7 +162,7 @@ def _guide(problem: Problem, solver: Any, examples: list[_Example], tile: Tile, 
                 notes[example.index] = "it is no sharper than the photo"
     if not alignments:
         return None
-    noise = float(problem.survey.noise / problem.survey.scale) / problem.image.shape[2] ** 0.5
+    noise = float(problem.survey.disturbance / problem.survey.scale) / problem.image.shape[2] ** 0.5
     guide, shares = matching.blend(alignments, first, photo, kernel, max(noise, 1e-3))
     for example, share in zip(owners, shares, strict=True):
         example.served += share[tile.kept_within].sum()
@@ -158,7 +174,9 @@ def _is_sharper(alignment: matching.Alignment, first: np.ndarray) -> bool:
     inside = np.isfinite(alignment.error)
 
     def fineness(picture: np.ndarray) -> float:
-        fine, coarse = (np.abs(cv2.Laplacian(matching.smoothed(picture, sigma), -1))[inside].sum() for sigma in (0.9, 2.5))
+        fine, coarse = (
+            np.abs(cv2.Laplacian(matching.smoothed(picture, sigma), -1))[inside].sum() for sigma in (0.9, 2.5)
+        )
         return fine / (coarse + 1e-9)
 
     return fineness(alignment.image) > 0.85 * fineness(first)
@@ -173,7 +191,7 @@ def _for_index(example: np.ndarray, channels: int, count: int) -> np.ndarray:
 
 
 def _local_priors(
-    problem: Problem, solver: LocalEPLL, index: matching.CropIndex, examples: list[_Example], tile: Tile, data: TileData
+    problem: Problem, solver: LocalEPLL, index: matching.CropIndex, examples: list[Example], tile: Tile, data: TileData
 ) -> LocalPriors:
     height, width = (min(span.length, side - span.start) for span, side in zip(tile, problem.image.shape, strict=False))
     first = _normalised(problem, problem.solve(choose("wiener"), data))[:height, :width]

@@ -1,5 +1,6 @@
 """Refusing bad pictures, noise levels and masks, with the cause and the remedy."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -36,6 +37,13 @@ def checked_picture(value: Any, name: str = "the image") -> Array | np.ndarray:
     if shape[0] * shape[1] > MAX_PIXELS:
         raise ValueError(f"{name} is {shape[0]}×{shape[1]}, past the limit of {MAX_PIXELS:,} pixels; crop it")
     return image
+
+
+def check_examples(examples: Any) -> None:
+    if isinstance(examples, str) or not isinstance(examples, Sequence):
+        raise ValueError("examples must be a list of pictures: write examples=[picture] for one")
+    if len(examples) > MAX_EXAMPLES:
+        raise ValueError(f"{len(examples)} examples are past the limit of {MAX_EXAMPLES}; give those of this scene")
 
 
 def checked_noise(value: Any, shape: tuple[int, ...]) -> Array | np.ndarray:

@@ -13,7 +13,7 @@ from jaxtyping import Array, ArrayLike
 from . import _checks as checks
 from ._methods import choose
 from ._restore import Problem, Progress, restore
-from ._survey import survey
+from ._survey import PSF_ERROR, survey
 from .optics import PSF, PSFGrid, float_dtype, is_concrete, prepare_psf, resized
 from .solvers import AbstractSolver, LocalEPLL, Unrolled
 
@@ -97,32 +97,31 @@ def deblur(
             raise ValueError("saturation must be one number in the image's units, or infinity for no clipping")
 
     notes: tuple[str, ...] = ()
-    doubt = 1.0
+    psf_error = PSF_ERROR
     if psf is None:
-        if not is_concrete(picture):
-            raise ValueError("the PSF cannot be estimated under jit, vmap or grad; call estimate_psf first, and pass it")
         from ._blind import find_blur  # OpenCV is loaded only when it is needed.
 
-        found = find_blur(np.asarray(picture), examples=examples, saturation=saturation, mask=trust)
-        psf, doubt, notes = found.psf, found.doubt, (found.note,)
+        found = find_blur(picture, examples=examples, saturation=saturation, mask=trust)
+        psf, psf_error, notes = found.psf, found.error, (found.note,)
         if found.sharp:
             unused = tuple(ExampleUse(index, 0.0, "not needed") for index in range(len(examples)))
             reported = np.asarray(survey(picture, None, level, saturation, trust).noise)
-            return _like(image, Result(picture.astype(float_dtype(picture)).reshape(shape), psf, reported, unused, notes))
+            return _like(
+                image, Result(picture.astype(float_dtype(picture)).reshape(shape), psf, reported, unused, notes)
+            )
     kernel = prepare_psf(psf, picture.shape)
 
     def restore_channels(part: slice) -> tuple[Any, Any, tuple[ExampleUse, ...]]:
         own_psf, own_level, own_trust = _channels_of(kernel, part), _channels_of(level, part), _channels_of(trust, part)
-        found = survey(picture[..., part], own_psf, own_level, saturation, own_trust)
-        assumed = found._replace(noise=found.noise * doubt) if doubt != 1 and noise is None else found
+        found = survey(picture[..., part], own_psf, own_level, saturation, own_trust, psf_error)
         noise_map = own_level if np.ndim(own_level) else None
-        problem = Problem(picture[..., part], own_psf, assumed, noise is not None, noise_map, own_trust)
+        problem = Problem(picture[..., part], own_psf, found, noise is not None, noise_map, own_trust)
         if not len(examples):
             return restore(problem, solver, progress=progress), found.noise, ()
         from ._by_example import restore_by_example
 
-        own = part.start if len(parts) > 1 and not grey else None
-        restored, uses = restore_by_example(problem, solver, examples, channel=own, channels=count, progress=progress)
+        own = (part.start, count) if len(parts) > 1 else None
+        restored, uses = restore_by_example(problem, solver, examples, channel=own, progress=progress)
         return restored, found.noise, tuple(ExampleUse(index, *use) for index, use in enumerate(uses))
 
     joint = count == 3 and channels != "independent"
@@ -139,14 +138,11 @@ def deblur(
 
 
 def _check_examples(examples: Sequence[ArrayLike], solver: AbstractSolver, *, traced: bool) -> None:
-    if isinstance(examples, np.ndarray | jax.Array | str) or not isinstance(examples, Sequence):
-        raise ValueError("examples must be a list of pictures: write examples=[picture] for one")
+    checks.check_examples(examples)
     if not len(examples):
         return
     if not isinstance(solver, Unrolled | LocalEPLL):
         raise ValueError(f"{type(solver).__name__} cannot use examples; leave them out, or use unrolled or local-epll")
-    if len(examples) > checks.MAX_EXAMPLES:
-        raise ValueError(f"{len(examples)} examples are past the limit of {checks.MAX_EXAMPLES}; give those of this scene")
     if traced:
         raise ValueError("examples are matched on the host, so they cannot be used under jit, vmap or grad")
 
@@ -164,7 +160,9 @@ def _is_grey(picture: Array | np.ndarray, *settings: Any) -> bool:
     def copies(array: Any) -> bool:
         array = array.kernels.reshape(-1, *array.kernels.shape[3:]) if isinstance(array, PSFGrid) else array
         return np.ndim(array) < 3 or all(
-            np.array_equal(array[rows, :, 0], array[rows, :, n], equal_nan=True) for rows in (slice(None, None, 32), slice(None)) for n in (1, 2)
+            np.array_equal(array[rows, :, 0], array[rows, :, n], equal_nan=True)
+            for rows in (slice(None, None, 32), slice(None))
+            for n in (1, 2)
         )
 
     return is_concrete(picture, settings) and all(map(copies, (picture, *settings)))

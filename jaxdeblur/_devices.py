@@ -9,18 +9,23 @@ import jax
 from jax.sharding import Mesh, PartitionSpec
 
 
-def spread(function: Callable[[Any, Any], Any], shared: Any, batch: Any, *, chunk: int | None = None) -> Any:
-    """`function(shared, item)` for each item along the first axis of `batch`, a multiple of the device count long.
-
-    Each device takes an equal part, and works through it `chunk` items at a time under `vmap`, or one by one.
-    """
-    arrays, static = eqx.partition(shared, eqx.is_array)
-
-    def part(arrays: Any, items: Any) -> Any:
-        return jax.lax.map(functools.partial(function, eqx.combine(arrays, static)), items, batch_size=chunk)
-
+def sharded(function: Callable[[Any, Any], Any], shared: Any, batch: Any) -> Any:
+    """`function(shared, part)` on each device, for equal parts of `batch`. Both are split and joined on the first axis."""
     if jax.local_device_count() == 1:
-        return part(arrays, batch)
+        return function(shared, batch)
+    arrays, static = eqx.partition(shared, eqx.is_array)
     whole, split = PartitionSpec(), PartitionSpec("batch")
-    mesh = Mesh(jax.local_devices(), ("batch",))
-    return jax.shard_map(part, mesh=mesh, in_specs=(whole, split), out_specs=split, check_vma=False)(arrays, batch)
+    return jax.shard_map(
+        lambda arrays, part: function(eqx.combine(arrays, static), part),
+        mesh=Mesh(jax.local_devices(), ("batch",)),
+        in_specs=(whole, split),
+        out_specs=split,
+        check_vma=False,
+    )(arrays, batch)
+
+
+def spread(function: Callable[[Any, Any], Any], shared: Any, batch: Any, *, chunk: int | None = None) -> Any:
+    """`function(shared, item)` for each item of `batch`. A device takes `chunk` at a time under `vmap`, or one."""
+    return sharded(
+        lambda shared, part: jax.lax.map(functools.partial(function, shared), part, batch_size=chunk), shared, batch
+    )

@@ -14,7 +14,7 @@ from jaxtyping import Array
 from ._devices import spread
 from ._survey import CLIPPING_BAND, Survey
 from ._tiling import Tile, nodes_for, plan_tiles
-from .optics import PSF, NOISE_FLOOR, Observation, find_outliers, float_dtype, is_concrete, kernel_shape, to_planes
+from .optics import NOISE_FLOOR, PSF, Observation, find_outliers, float_dtype, is_concrete, kernel_shape, to_planes
 from .solvers import AbstractSolver
 
 Progress = Callable[[int, int], None]
@@ -44,7 +44,9 @@ class Problem:
     def cut(self, tile: Tile) -> TileData:
         dtype, shape = float_dtype(self.image), self.image.shape
         noise_map, mask = (None if plane is None else tile.cut(plane, dtype) for plane in (self.noise_map, self.mask))
-        return TileData(tile.cut(self.image, dtype), tile.psf(self.psf, shape, nodes_for(self.psf, tile, shape)), noise_map, mask)
+        return TileData(
+            tile.cut(self.image, dtype), tile.psf(self.psf, shape, nodes_for(self.psf, tile, shape)), noise_map, mask
+        )
 
     def solve(self, solver: AbstractSolver, data: TileData) -> Array:
         return _solve_one((solver, self.survey, self.noise_known), data)
@@ -73,7 +75,9 @@ def restore(
         batch = jax.tree.map(lambda *leaves: jnp.stack(leaves), *map(prepare, tiles))
         solved = jax.lax.map(jax.checkpoint(lambda data: _solve(shared, data)), batch)
         rows = itertools.groupby(enumerate(tiles), lambda pair: pair[1].rows)
-        return jnp.concatenate([jnp.concatenate([solved[n][tile.kept_within] for n, tile in row], 1) for _, row in rows])
+        return jnp.concatenate(
+            [jnp.concatenate([solved[n][tile.kept_within] for n, tile in row], 1) for _, row in rows]
+        )
 
     result = np.empty(problem.image.shape, float_dtype(problem.image))
     # Hints differ in kind and shape from tile to tile, so those tiles cannot share a batch.
@@ -94,7 +98,7 @@ def restore(
 
 
 def _solve(shared: tuple[AbstractSolver, Survey, bool], data: TileData) -> Array:
-    solver, (offset, scale, noise, saturation), noise_known = shared
+    solver, (offset, scale, _, saturation, noise, doubt), noise_known = shared
     seen = jnp.isfinite(data.pixels)
     raw = jnp.where(seen, data.pixels, offset)
     pixels, noise = (raw - offset) / scale, jnp.maximum(noise / scale, NOISE_FLOOR)
@@ -109,13 +113,19 @@ def _solve(shared: tuple[AbstractSolver, Survey, bool], data: TileData) -> Array
     else:
         weight = jnp.where(seen, weight * jnp.nan_to_num(data.mask), 0)
     clipped = (weight > 0) & (raw >= saturation - CLIPPING_BAND * scale)
-    observation = Observation(pixels, data.psf, weight=weight, clipped=clipped, noise=noise, noise_known=noise_known)
+    observation = Observation(
+        pixels, data.psf, weight=weight, clipped=clipped, noise=noise, noise_known=noise_known, doubt=doubt
+    )
     hints = () if data.hint is None else (data.hint,)
     restored = solver(observation, *hints).image
     # A picture of one value has nothing to restore, and a grey one must stay grey; learned biases would disturb both.
     restored = jnp.where(jnp.all(pixels == 0), 0, restored)
     if pixels.shape[-1] == 3:
-        restored = jnp.where(jnp.all(pixels == pixels[..., :1]) & (len(observation.blur.power) == 1), restored.mean(-1, keepdims=True), restored)
+        restored = jnp.where(
+            jnp.all(pixels == pixels[..., :1]) & (len(observation.blur.power) == 1),
+            restored.mean(-1, keepdims=True),
+            restored,
+        )
     return restored * scale + offset
 
 

@@ -5,4 +5,18 @@ from ._geometry import Placement, locate, shortlist
 from ._guides import Alignment, align, blend
 from ._pictures import brightness, normalised, shrunk, smoothed
 
-__all__ = ['Alignment', 'CropIndex', 'Neighbours', 'Placement', 'align', 'blend', 'brightness', 'learn_local_priors', 'locate', 'normalised', 'shortlist', 'shrunk', 'smoothed']
+__all__ = [
+    "Alignment",
+    "CropIndex",
+    "Neighbours",
+    "Placement",
+    "align",
+    "blend",
+    "brightness",
+    "learn_local_priors",
+    "locate",
+    "normalised",
+    "shortlist",
+    "shrunk",
+    "smoothed",
+]

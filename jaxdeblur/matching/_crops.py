@@ -67,7 +67,10 @@ class CropIndex:
 
     def crop(self, view: int, corner: np.ndarray, margin: int = 0) -> np.ndarray:
         picture, (top, left) = self.views[view], corner - margin
-        rows, columns = (np.clip(np.arange(start, start + CROP + 2 * margin), 0, side - 1) for start, side in zip((top, left), picture.shape, strict=False))
+        rows, columns = (
+            np.clip(np.arange(start, start + CROP + 2 * margin), 0, side - 1)
+            for start, side in zip((top, left), picture.shape, strict=False)
+        )
         if rows[-1] - rows[0] == columns[-1] - columns[0] == len(rows) - 1:
             return picture[top : top + len(rows), left : left + len(rows)]
         return picture[np.ix_(rows, columns)]
@@ -84,7 +87,9 @@ def learn_local_priors(solver: LocalEPLL, index: CropIndex, first: np.ndarray, n
 
     def training_crops(number: int) -> np.ndarray:
         at = divmod(number, columns)
-        crops = np.stack([index.crop(*place, margin) for place in zip(neighbours.views[at], neighbours.corners[at], strict=True)])
+        crops = np.stack(
+            [index.crop(*place, margin) for place in zip(neighbours.views[at], neighbours.corners[at], strict=True)]
+        )
         if solver.additions:
             own = first[at[0] * CROP // 2 :, at[1] * CROP // 2 :][:CROP, :CROP]
             gains = [_contrast(own) / _contrast(crop[margin:-margin, margin:-margin]) for crop in crops]
@@ -146,13 +151,17 @@ def _describe(grey: np.ndarray, step: int) -> np.ndarray:
     rows, columns = np.ogrid[: len(half), : half.shape[1]]
     bins = (rows // (_STEP // 2) * width + columns // (_STEP // 2)) * _ORIENTATIONS
     votes = sum(
-        np.bincount((bins + (lower + n) % _ORIENTATIONS).ravel(), (strength * share).ravel(), height * width * _ORIENTATIONS)
+        np.bincount(
+            (bins + (lower + n) % _ORIENTATIONS).ravel(), (strength * share).ravel(), height * width * _ORIENTATIONS
+        )
         for n, share in enumerate([1 - upper_share, upper_share])
     )
     votes = np.reshape(votes, (height, width, _ORIENTATIONS)).astype(np.float32)
     cells = np.sqrt(votes[:-1, :-1] + votes[1:, :-1] + votes[:-1, 1:] + votes[1:, 1:])
     span, jump = CROP // _STEP - 1, _CELL // _STEP
-    windows = np.lib.stride_tricks.sliding_window_view(cells, (span, span), (0, 1))[:: step // _STEP, :: step // _STEP, :, ::jump, ::jump]
+    windows = np.lib.stride_tricks.sliding_window_view(cells, (span, span), (0, 1))[
+        :: step // _STEP, :: step // _STEP, :, ::jump, ::jump
+    ]
     descriptors = windows.reshape(*windows.shape[:2], -1)
     descriptors = descriptors - descriptors.mean(-1, keepdims=True)
     return descriptors / (np.linalg.norm(descriptors, axis=-1, keepdims=True) + 1e-6)

@@ -25,6 +25,13 @@ class Placement(NamedTuple):
     pairs: np.ndarray
     """(N, 2, 4): the frames of matched features, in the photo and in the example, whether on a plane or not."""
 
+    def for_reduced(self, factor: float) -> "Placement":
+        """The placement of the photo after it is reduced by `factor`."""
+        shift, pairs = (factor - 1) / 2, self.pairs.copy()
+        pairs[:, 0, :3] = (pairs[:, 0, :3] - [shift, shift, 0]) / factor
+        to_full = np.array([[factor, 0, shift], [0, factor, shift], [0, 0, 1]])
+        return Placement([homography @ to_full for homography in self.homographies], pairs)
+
 
 def shortlist(overview: np.ndarray, examples: Iterable[np.ndarray], keep: int) -> list[int]:
     """The indices of the `keep` examples whose thumbnails share most features with the photo, best first."""

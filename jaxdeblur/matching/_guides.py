@@ -11,7 +11,22 @@ from ._geometry import Placement, local_maps
 from ._pictures import contrast_bytes, smoothed
 
 _CELL = 16
-P = dict(patch=8, stride=3, tone=8.0, win=3.0, power=3, floor=0.02, norm=4.0, mesh=1, keep=0.5, alpha=20, finest=0, vr=5, off=8., gate=6.)
+P = dict(
+    patch=8,
+    stride=3,
+    tone=8.0,
+    win=3.0,
+    power=3,
+    floor=0.02,
+    norm=4.0,
+    mesh=1,
+    keep=0.5,
+    alpha=20,
+    finest=0,
+    vr=5,
+    off=8.0,
+    gate=6.0,
+)
 
 
 class Alignment(NamedTuple):
@@ -22,7 +37,12 @@ class Alignment(NamedTuple):
 
 
 def align(
-    example: np.ndarray, placement: Placement, origin: tuple[int, int], first: np.ndarray, photo: np.ndarray, psf: np.ndarray
+    example: np.ndarray,
+    placement: Placement,
+    origin: tuple[int, int],
+    first: np.ndarray,
+    photo: np.ndarray,
+    psf: np.ndarray,
 ) -> Iterator[Alignment]:
     """One alignment for each way of placing `example`. All pictures are normalised brightness.
 
@@ -51,13 +71,19 @@ def align(
         yield Alignment(image, np.where(inside, _local_error(image, photo, psf), np.inf))
 
 
-def blend(alignments: Sequence[Alignment], first: np.ndarray, photo: np.ndarray, psf: np.ndarray, noise: float) -> tuple[Guide, np.ndarray]:
+def blend(
+    alignments: Sequence[Alignment], first: np.ndarray, photo: np.ndarray, psf: np.ndarray, noise: float
+) -> tuple[Guide, np.ndarray]:
     """The guide, and each alignment's share in each of its pixels, where the photo bears it out."""
     errors = np.stack([alignment.error for alignment in alignments]) + np.float32(noise**2)
-    weights = np.stack([smoothed(weight, 1.5) for weight in (np.float32(noise**2) / errors) ** P["power"]]) * np.isfinite(errors)
+    weights = np.stack(
+        [smoothed(weight, 1.5) for weight in (np.float32(noise**2) / errors) ** P["power"]]
+    ) * np.isfinite(errors)
     total = weights.sum(0)
     shares = weights / np.maximum(total, 1e-30)
-    image = np.where(total > 0, sum(share * alignment.image for share, alignment in zip(shares, alignments, strict=True)), first)
+    image = np.where(
+        total > 0, sum(share * alignment.image for share, alignment in zip(shares, alignments, strict=True)), first
+    )
     # A guide that only has the tones right explains the smoothed first restoration's share of the photo, and no more.
     baseline = _local_error(smoothed(first, P["tone"] / 2), photo, psf)
     error = _local_error(image, photo, psf)
@@ -73,7 +99,11 @@ def _projected(homography: np.ndarray, places: np.ndarray) -> np.ndarray:
 
 def _interpolated(pairs: np.ndarray, places: np.ndarray) -> np.ndarray:
     """A smooth warp through the matches (moving least squares), for scenes that no few planes describe."""
-    nodes = cv2.resize(places[..., None].view(np.float32), None, fx=1 / _CELL, fy=1 / _CELL).view(np.complex64).astype(complex)
+    nodes = (
+        cv2.resize(places[..., None].view(np.float32), None, fx=1 / _CELL, fy=1 / _CELL)
+        .view(np.complex64)
+        .astype(complex)
+    )
     here, there = (pairs[:, n, 0] + 1j * pairs[:, n, 1] for n in (0, 1))
     weights = (np.abs(nodes - here) ** 2 + 15.0**2) ** -3
     weights /= weights.sum(-1, keepdims=True)
@@ -83,7 +113,10 @@ def _interpolated(pairs: np.ndarray, places: np.ndarray) -> np.ndarray:
     factor = covariance / (weights @ np.abs(here) ** 2 + 100 - np.abs(mean_here) ** 2)
     typical = np.median(factor.real) + 1j * np.median(factor.imag)
     bend = (mean_there + factor * (nodes[..., 0] - mean_here) - typical * nodes[..., 0]).astype(np.complex64)
-    return np.complex64(typical) * places + cv2.resize(bend[..., None].view(np.float32), places.shape[::-1]).view(np.complex64)[..., 0]
+    return (
+        np.complex64(typical) * places
+        + cv2.resize(bend[..., None].view(np.float32), places.shape[::-1]).view(np.complex64)[..., 0]
+    )
 
 
 def _source_for(example: np.ndarray, warp: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:

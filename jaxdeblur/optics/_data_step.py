@@ -86,7 +86,8 @@ def _solve_for_scene(observation: Observation, mean: Array, penalty: Array, star
         lambda step: blur.adjoint(weight * blur(step)) + apply_filter(step, penalty),
         lambda residual: apply_filter(residual, inverse),
         start,
-        jnp.fft.irfft2(penalty * (mean - jnp.fft.rfft2(start)), observation.grid) - blur.adjoint(weight * observation.residual(start)),
+        jnp.fft.irfft2(penalty * (mean - jnp.fft.rfft2(start)), observation.grid)
+        - blur.adjoint(weight * observation.residual(start)),
         2 * iterations,
     )
     return DataStep(planes, planes)

@@ -49,12 +49,12 @@ def estimate_noise(image: ArrayLike, *, psf: PSF | None = None) -> Float[Array, 
     image = image if isinstance(image, jax.Array) else np.asarray(image)
     if image.ndim not in (2, 3):
         raise ValueError(f"the image must be (H, W) or (H, W, C), not {image.shape}; use jax.vmap for a batch")
-    return noise_of_blocks(sample_blocks(image).astype(float_dtype(image)), psf)
+    return noise_of_blocks(sample_blocks(image).astype(float_dtype(image)), psf)[0]
 
 
 @jax.jit
-def noise_of_blocks(blocks: Float[ArrayLike, "N 16 16 C"], psf: PSF | None) -> Float[Array, ""]:
-    """`estimate_noise`, from the result of `sample_blocks`."""
+def noise_of_blocks(blocks: Float[ArrayLike, "N 16 16 C"], psf: PSF | None) -> tuple[Array, Array]:
+    """`estimate_noise` from the result of `sample_blocks`, and the part of that noise which is white."""
     blocks = jnp.moveaxis(jnp.asarray(blocks), -1, 0)
     seen = jnp.isfinite(blocks).all(0)
     share = seen.mean((1, 2), dtype=blocks.dtype)
@@ -72,9 +72,11 @@ def noise_of_blocks(blocks: Float[ArrayLike, "N 16 16 C"], psf: PSF | None) -> F
         calm = usable & (busy <= quantile(busy, usable, _CALM_SHARE))
         return jnp.where(calm[:, None], power, 0).sum(0) / jnp.maximum(calm.sum(), 1).astype(power.dtype)
 
-    finest = _noise_floor(calm_power(jnp.mean(spectra.real**2 + spectra.imag**2, 0), _COARSE | _MIDDLE & (_RADII < 1.4))[_FINE])
+    finest = _noise_floor(
+        calm_power(jnp.mean(spectra.real**2 + spectra.imag**2, 0), _COARSE | _MIDDLE & (_RADII < 1.4))[_FINE]
+    )
     if psf is None:
-        return unit * safe_sqrt(finest)
+        return (unit * safe_sqrt(finest),) * 2
 
     # Cameras' noise is shared between channels, so this is read from the brightness and stated for one channel.
     brightness = spectra.mean(0)
@@ -84,7 +86,7 @@ def noise_of_blocks(blocks: Float[ArrayLike, "N 16 16 C"], psf: PSF | None) -> F
     detail = 2.5 * fading * safe_divide(power[_COARSE].sum(), fading[_COARSE].sum())
     weights = safe_divide(fading[_MIDDLE].min(), fading[_MIDDLE]) ** 2
     coarser = jnp.sum(weights * (power - detail)[_MIDDLE]) / weights.sum()
-    return unit * safe_sqrt(jnp.maximum(finest, 0.9 * (coarser - finest)))
+    return unit * safe_sqrt(jnp.maximum(finest, 0.9 * (coarser - finest))), unit * safe_sqrt(finest)
 
 
 def _spectra(blocks: Float[Array, "C N 16 16"], seen: Array) -> Array:

@@ -26,6 +26,8 @@ class Observation(eqx.Module):
         clipped: true where the sensor saturated. Such a pixel has weight 0, and its value is a lower bound.
         noise: the standard deviation at weight 1. Estimated from the picture if absent.
         noise_known: False marks `noise` as an estimate, which a solver's noise rule may revise.
+        doubt: from 0, for white noise and an exact PSF, to 1 where `noise` only sums up compression, correlated noise
+            or the PSF's error. `unrolled` is then more careful.
         periodic: the picture wraps round and is its own grid. Only synthetic data is like that.
     """
 
@@ -34,6 +36,7 @@ class Observation(eqx.Module):
     clipped: Bool[Array, "C H W"] | None
     blur: AbstractBlur
     noise: Float[Array, ""]
+    doubt: Float[Array, ""]
     noise_known: bool = eqx.field(static=True)
     origin: Shape = eqx.field(static=True)
     shape: tuple[int, ...] = eqx.field(static=True)
@@ -47,6 +50,7 @@ class Observation(eqx.Module):
         clipped: ArrayLike | None = None,
         noise: ArrayLike | None = None,
         noise_known: bool = True,
+        doubt: ArrayLike = 0.0,
         periodic: bool = False,
     ) -> None:
         planes = to_planes(image)
@@ -63,6 +67,7 @@ class Observation(eqx.Module):
         if noise is None:
             noise = estimate_noise(from_planes(jnp.where(trust > 0, planes, jnp.nan), 3), psf=psf)
         self.noise = jnp.maximum(jnp.asarray(noise, planes.dtype), NOISE_FLOOR)
+        self.doubt = jnp.asarray(doubt, planes.dtype)
         trust = _pad(trust, self.origin, grid)
         self.pixels = _fill_unseen(jnp.where(trust > 0, _pad(planes, self.origin, grid), 0), trust > 0)
         self.clipped = None if clipped is None else (self.embed(clipped) > 0) & (trust > 0)

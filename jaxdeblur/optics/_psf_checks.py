@@ -30,7 +30,9 @@ def prepare_psf(psf: PSF, image_shape: tuple[int, ...]) -> Array | np.ndarray | 
 def _prepare_stack(kernels: Array | np.ndarray, image_shape: tuple[int, ...]) -> Array | np.ndarray:
     shape, channels = kernels.shape[1:], image_shape[2] if len(image_shape) == 3 else 1
     if len(shape) < 2:
-        raise ValueError(f"the PSF is {len(shape)}-D, of shape {shape}; give a 2-D array, such as psf[None, :] for a row")
+        raise ValueError(
+            f"the PSF is {len(shape)}-D, of shape {shape}; give a 2-D array, such as psf[None, :] for a row"
+        )
     if len(shape) > 3 or (len(shape) == 3 and shape[2] not in (1, channels)):
         raise ValueError(
             f"the PSF has shape {shape} and the image {image_shape}, but restoration is 2-D: "

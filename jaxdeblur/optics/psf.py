@@ -72,7 +72,9 @@ def from_measurement(array: ArrayLike, oversample: int = 1) -> Kernel:
     centre = np.array(ndimage.center_of_mass(source))
     size = 2 * int(np.ceil(np.abs(np.argwhere(source) - centre).max() / oversample)) + 1
     offsets = np.arange(size * oversample) - (size * oversample - 1) / 2
-    fine = ndimage.map_coordinates(source, np.meshgrid(*(centre[:, None] + offsets), indexing="ij"), mode="grid-constant")
+    fine = ndimage.map_coordinates(
+        source, np.meshgrid(*(centre[:, None] + offsets), indexing="ij"), mode="grid-constant"
+    )
     return _normalised(np.asarray(fine).reshape(size, oversample, size, oversample).sum((1, 3)))
 
 

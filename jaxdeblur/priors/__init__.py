@@ -1,12 +1,44 @@
 """What solvers know of sharp pictures: mixtures of patches, gradient priors, networks, and guides."""
 
-from ._family import AbstractConcavePrior, AbstractGradientPrior, Gaussian, Gumbel, HyperLaplacian, Sparsity, TotalVariation
-from ._filters import FilterPrior, RadialBasis, dct_atoms
 from ._em import fit_gmm
+from ._family import (
+    AbstractConcavePrior,
+    AbstractGradientPrior,
+    Gaussian,
+    Gumbel,
+    HyperLaplacian,
+    Sparsity,
+    TotalVariation,
+)
+from ._filters import FilterPrior, RadialBasis, dct_atoms
 from ._gmm import GMM
-from ._patches import PatchShape
-from ._patch_prior import CROP, LocalPriors, PatchPrior
 from ._guide import Guide, guide_evidence
 from ._network import Block, Convolution, Features, StageNetwork, fold_planes
+from ._patch_prior import CROP, LocalPriors, PatchPrior
+from ._patches import PatchShape
 
-__all__ = ['AbstractConcavePrior', 'AbstractGradientPrior', 'Block', 'CROP', 'Convolution', 'Features', 'FilterPrior', 'GMM', 'Gaussian', 'Guide', 'Gumbel', 'HyperLaplacian', 'LocalPriors', 'PatchPrior', 'PatchShape', 'RadialBasis', 'Sparsity', 'StageNetwork', 'TotalVariation', 'dct_atoms', 'fit_gmm', 'fold_planes', 'guide_evidence']
+__all__ = [
+    "CROP",
+    "GMM",
+    "AbstractConcavePrior",
+    "AbstractGradientPrior",
+    "Block",
+    "Convolution",
+    "Features",
+    "FilterPrior",
+    "Gaussian",
+    "Guide",
+    "Gumbel",
+    "HyperLaplacian",
+    "LocalPriors",
+    "PatchPrior",
+    "PatchShape",
+    "RadialBasis",
+    "Sparsity",
+    "StageNetwork",
+    "TotalVariation",
+    "dct_atoms",
+    "fit_gmm",
+    "fold_planes",
+    "guide_evidence",
+]

@@ -146,7 +146,9 @@ def _maximise(statistics: Float[Array, "K D+1 D+1"], enabled: Array, ridge: Arra
     # Rounding in the subtraction below could otherwise make a singular covariance indefinite.
     rounding = 4 * jnp.finfo(means.dtype).eps * (jnp.trace(squares, axis1=1, axis2=2) + 1e-3)
     identity = jnp.eye(len(ridge), dtype=means.dtype)
-    covariances = squares - means[:, :, None] * means[:, None, :] + ridge[None] + rounding[:, None, None] * identity[None]
+    covariances = (
+        squares - means[:, :, None] * means[:, None, :] + ridge[None] + rounding[:, None, None] * identity[None]
+    )
     return _Moments(jax.nn.log_softmax(jnp.where(enabled, jnp.log(counts), ABSENT)), means, covariances)
 
 

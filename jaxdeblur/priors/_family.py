@@ -42,7 +42,9 @@ class AbstractConcavePrior(eqx.Module):
         height, slopes = jax.value_and_grad(self.phi)(squares)
 
         def surrogate(responses: Array) -> Array:
-            rises = jax.tree.map(lambda slope, new, old: jnp.sum(slope * (new - old)), slopes, self.squares(responses), squares)
+            rises = jax.tree.map(
+                lambda slope, new, old: jnp.sum(slope * (new - old)), slopes, self.squares(responses), squares
+            )
             return height + sum(jax.tree.leaves(rises))
 
         return surrogate

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.fft
@@ -29,7 +28,9 @@ def _valid_responses(filters: Array, padded: Array) -> Array:
     size = filters.shape[-1]
     channels, height, width = len(padded), padded.shape[1] - size + 1, padded.shape[2] - size + 1
     copies = jnp.stack([padded[:, a : a + height, b : b + width] for a, b in np.ndindex(size, size)])
-    flat = jnp.matmul(filters.reshape(-1, size**2).astype(padded.dtype), copies.reshape(size**2, -1), precision="highest")
+    flat = jnp.matmul(
+        filters.reshape(-1, size**2).astype(padded.dtype), copies.reshape(size**2, -1), precision="highest"
+    )
     return flat.reshape(-1, channels, height, width)
 
 
@@ -88,7 +89,9 @@ class FilterPrior(eqx.Module):
         """Σ_i |f̂_i|², from the filters' summed autocorrelation and not from an FFT each."""
         filters = self.filters
         size = filters.shape[-1]
-        correlation = jnp.fft.irfft2(jnp.sum(jnp.fft.rfft2(filters, (2 * size,) * 2) * jnp.fft.rfft2(filters, (2 * size,) * 2).conj(), 0))
+        correlation = jnp.fft.irfft2(
+            jnp.sum(jnp.fft.rfft2(filters, (2 * size,) * 2) * jnp.fft.rfft2(filters, (2 * size,) * 2).conj(), 0)
+        )
         lags = jnp.fft.fftfreq(2 * size, 1 / (2 * size), dtype=filters.dtype)
         vertical, horizontal = frequencies(grid, filters.dtype)
         down, across = vertical * lags[None], lags[:, None] * horizontal
@@ -109,7 +112,9 @@ class FilterPrior(eqx.Module):
             place = jnp.clip(responses / _TABLE_STEP + half, 0, 2 * half)
             below = jnp.floor(place)
             index = below.astype(jnp.int32) + starts
-            low, high = (values.at[at].get(mode="promise_in_bounds", wrap_negative_indices=False) for at in (index, index + 1))
+            low, high = (
+                values.at[at].get(mode="promise_in_bounds", wrap_negative_indices=False) for at in (index, index + 1)
+            )
             return low + (place - below) * (high - low)
 
         return look_up
@@ -121,7 +126,9 @@ class FilterPrior(eqx.Module):
         _, height, width = planes.shape
         responses = filter_responses(filters, planes)
         pushes = influence(responses.reshape(len(filters), -1))
-        taps = jnp.matmul(filters.reshape(len(filters), -1).T, pushes, precision="highest").reshape(size, size, *planes.shape)
+        taps = jnp.matmul(filters.reshape(len(filters), -1).T, pushes, precision="highest").reshape(
+            size, size, *planes.shape
+        )
         return sum(  # pyright: ignore[reportReturnType]
             jnp.roll(taps[a, b], (a - size // 2, b - size // 2), (1, 2)) for a, b in np.ndindex(size, size)
         )

@@ -86,7 +86,11 @@ class Components(NamedTuple):
         form = jnp.matmul(affine.swapaxes(1, 2), affine, precision="highest")
         rows, columns = np.triu_indices(form.shape[-1])
         packed = form.reshape(len(form), -1)[:, rows * form.shape[-1] + columns]
-        return (packed * jnp.asarray(np.where(rows == columns, -0.5, -1), form.dtype)[None]).at[:, -1].add(self._log_peaks())
+        return (
+            (packed * jnp.asarray(np.where(rows == columns, -0.5, -1), form.dtype)[None])
+            .at[:, -1]
+            .add(self._log_peaks())
+        )
 
     def _whitened_means(self) -> Float[Array, "K D"]:
         return jnp.sum(self.whiteners * self.means[:, None, :], -1)

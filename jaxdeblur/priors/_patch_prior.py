@@ -42,7 +42,9 @@ class PatchPrior(eqx.Module):
         return PatchPrior(scaled, np.eye(size, dtype=gmm.means.dtype), shape)
 
     def coordinates(self, patches: Float[Array, "N size"]) -> Float[Array, "N D"]:
-        scaled = jnp.asarray(self.basis, patches.dtype) * jnp.asarray(self.shape.precisions**0.5, patches.dtype)[:, None]
+        scaled = (
+            jnp.asarray(self.basis, patches.dtype) * jnp.asarray(self.shape.precisions**0.5, patches.dtype)[:, None]
+        )
         return jnp.matmul(patches, scaled, precision="highest")
 
     def patches(self, coordinates: Float[Array, "N D"]) -> Float[Array, "N size"]:
@@ -53,7 +55,9 @@ class PatchPrior(eqx.Module):
     def commonest(self, points: Float[Array, "N D"], count: int) -> GMM:
         """The `count` components that most of `points` belong to, commonest first."""
         rank = min(16, points.shape[1])
-        marginal = jax.tree.map(jnp.asarray, GMM(self.gmm.logits, self.gmm.means[:, :rank], self.gmm.factors[:, :rank, :rank]))
+        marginal = jax.tree.map(
+            jnp.asarray, GMM(self.gmm.logits, self.gmm.means[:, :rank], self.gmm.factors[:, :rank, :rank])
+        )
         choices, _ = _likeliest(_with_noise(marginal, jnp.asarray(1e-5, points.dtype)), points, rank)
         sizes = jnp.zeros(len(marginal.logits), points.dtype).at[choices].add(1)
         sizes, chosen = jax.lax.top_k(sizes, min(count, len(sizes)))
@@ -119,13 +123,17 @@ class LocalPriors(eqx.Module):
             new_scores = candidates.max(0).reshape(held_scores.shape)
             new_pull = jnp.where(new_scores > held_scores, new_pull.reshape(held_pull.shape), held_pull)
             updates = (new_pull, jnp.maximum(new_scores, held_scores))
-            new = [jax.lax.dynamic_update_slice(*pair, (*corner, jnp.int32(0))) for pair in zip(best, updates, strict=True)]
+            new = [
+                jax.lax.dynamic_update_slice(*pair, (*corner, jnp.int32(0))) for pair in zip(best, updates, strict=True)
+            ]
             return (new[0], new[1]), None
 
         generic = jnp.pad(scores - jnp.asarray(self.handicap, scores.dtype), margins)[..., None]
         crops = jax.tree.map(lambda leaf: leaf.reshape(rows * columns, *leaf.shape[2:]), self.gmms)
         corners = jnp.asarray(cell * np.mgrid[:rows, :columns].reshape(2, -1).T, jnp.int32)
-        (pull, _), _ = jax.lax.scan(jax.checkpoint(visit), (jnp.pad(pull, [*margins, (0, 0)]), generic), (crops, corners))
+        (pull, _), _ = jax.lax.scan(
+            jax.checkpoint(visit), (jnp.pad(pull, [*margins, (0, 0)]), generic), (crops, corners)
+        )
         return pull[: scores.shape[0], : scores.shape[1]]
 
 

@@ -1,11 +1,26 @@
 """One equinox module a file: observation in, restoration out."""
 
 from ._base import AbstractSolver, Restoration, iterate
+from ._epll import EPLL, Schedule
 from ._gradnet import GradNet, GradNetParameters, GradNetStage
 from ._local_epll import LocalEPLL
 from ._majorisation import Majorisation
-from ._wiener import Wiener
-from ._epll import EPLL, Schedule
 from ._unrolled import Stage, Unrolled, UnrolledNetwork
+from ._wiener import Wiener
 
-__all__ = ['AbstractSolver', 'EPLL', 'GradNet', 'GradNetParameters', 'GradNetStage', 'LocalEPLL', 'Majorisation', 'Restoration', 'Schedule', 'Stage', 'Unrolled', 'UnrolledNetwork', 'Wiener', 'iterate']
+__all__ = [
+    "EPLL",
+    "AbstractSolver",
+    "GradNet",
+    "GradNetParameters",
+    "GradNetStage",
+    "LocalEPLL",
+    "Majorisation",
+    "Restoration",
+    "Schedule",
+    "Stage",
+    "Unrolled",
+    "UnrolledNetwork",
+    "Wiener",
+    "iterate",
+]

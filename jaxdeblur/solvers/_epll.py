@@ -134,7 +134,13 @@ class EPLL(AbstractSolver):
         return iterate(advance, tuple(smooth_start(observation)), (schedule, shifts), observation)[1]  # pyright: ignore
 
     def _corrections(
-        self, observation: Observation, prior: PatchPrior, planes: Array, beta: Array, shift: Array, local: LocalPriors | None
+        self,
+        observation: Observation,
+        prior: PatchPrior,
+        planes: Array,
+        beta: Array,
+        shift: Array,
+        local: LocalPriors | None,
     ) -> list[Array]:
         """The mean of z − [x] over the patches, as one picture a layer."""
         if len(planes) != prior.shape.channels:

@@ -20,7 +20,13 @@ class GradNetStage(eqx.Module):
     log_gamma: Float[Array, ""]
 
     def __call__(
-        self, observation: Observation, planes: Float[Array, "C H W"], sigma: Array, sigma_0: float, *, table: bool = True
+        self,
+        observation: Observation,
+        planes: Float[Array, "C H W"],
+        sigma: Array,
+        sigma_0: float,
+        *,
+        table: bool = True,
     ) -> tuple[Float[Array, "C H W"], Float[Array, ""]]:
         """x − Λ⁻¹η, and the noise variance 1/λ, all in the observation's units."""
         blur, residual = observation.blur, observation.residual(planes)
@@ -55,10 +61,19 @@ class GradNetParameters(eqx.Module):
         points = np.arange(-basis.reach, basis.reach + 1, dtype=np.float32)
         bumps = np.asarray(basis.bumps(jnp.asarray(points), jnp.float32(sigma)), np.float64)
         fit = np.linalg.solve(bumps.T @ bumps + 1e-3 * np.eye(basis.count), bumps.T)
-        slopes, knees = np.geomspace(0.0015 if taper else 0.005, 0.014, stages) / size**2, np.geomspace(34 if taper else 18, 7, stages)
+        slopes, knees = (
+            np.geomspace(0.0015 if taper else 0.005, 0.014, stages) / size**2,
+            np.geomspace(34 if taper else 18, 7, stages),
+        )
         ratios = points[None] / knees[:, None]
         shapes = np.repeat((-ratios / (1 + ratios**2) @ fit.T)[:, None], count, 1)
-        arrays = (np.tile(np.eye(count), (stages, 1, 1)), shapes, np.log(slopes * knees), np.log(slopes / 2), np.log(sigma))
+        arrays = (
+            np.tile(np.eye(count), (stages, 1, 1)),
+            shapes,
+            np.log(slopes * knees),
+            np.log(slopes / 2),
+            np.log(sigma),
+        )
         coefficients, shapes, log_scales, log_gammas, self.log_sigma = (jnp.asarray(a, jnp.float32) for a in arrays)
         self.stages = GradNetStage(FilterPrior(coefficients, shapes, log_scales, basis), log_gammas)
         self.sigma_0, self.taper = sigma_0, taper
@@ -96,7 +111,9 @@ class GradNet(AbstractSolver):
         scaled = eqx.tree_at(lambda o: (o.pixels, o.noise), observation, replace_fn=lambda leaf: LEVELS * leaf)
 
         def advance(planes: Array, stage: GradNetStage) -> tuple[Array, tuple[Array, Array]]:
-            planes, variance = stage(scaled, planes, jnp.exp(parameters.log_sigma), parameters.sigma_0, table=self.table)
+            planes, variance = stage(
+                scaled, planes, jnp.exp(parameters.log_sigma), parameters.sigma_0, table=self.table
+            )
             return planes, (planes / LEVELS, variance / LEVELS**2)
 
         return iterate(advance, LEVELS * start, parameters.stages, observation)[1]

@@ -42,13 +42,17 @@ class LocalEPLL(AbstractSolver):
             raise ValueError("components must be (fewest, most), and they, neighbours and spacing at least 1")
 
     @staticmethod
-    def paper(*, width: int = 7, layers: int = 2, stride: int = 1, spacing: int = 2, em_iterations: int = 10) -> "LocalEPLL":
+    def paper(
+        *, width: int = 7, layers: int = 2, stride: int = 1, spacing: int = 2, em_iterations: int = 10
+    ) -> "LocalEPLL":
         """The paper's settings. It does not state `spacing` or `em_iterations`; a larger `stride` saves time."""
         shape = PatchShape(width, layers)
         basis = scipy.linalg.null_space(np.kron(np.eye(layers), np.ones(width**2))).astype(np.float32)
         size = basis.shape[1]
         # One broad Gaussian, for patches beyond the frame, which no crop covers.
-        broad = GMM(*(jnp.asarray(a, jnp.float32) for a in (np.zeros(1), np.zeros((1, size)), 0.03 * np.eye(size)[None])))
+        broad = GMM(
+            *(jnp.asarray(a, jnp.float32) for a in (np.zeros(1), np.zeros((1, size)), 0.03 * np.eye(size)[None]))
+        )
         epll = EPLL(PatchPrior(broad, basis, shape), stride=stride, schedule=Schedule.paper(), taper=0.0)
         return LocalEPLL(epll, spacing=spacing, em_iterations=em_iterations, shrinkage=0.0, additions=False)
 
@@ -61,7 +65,9 @@ class LocalEPLL(AbstractSolver):
         shape = prior.shape
         lattice = shape.reach + jnp.arange(0, CROP - self.spacing + 1, self.spacing)
         shifts = jax.random.randint(key, (len(crops), 2), 0, self.spacing)
-        patches = jax.vmap(lambda crop, shift: shape.cut(shape.pyramid(crop), lattice + shift[0], lattice + shift[1]))(crops, shifts)
+        patches = jax.vmap(lambda crop, shift: shape.cut(shape.pyramid(crop), lattice + shift[0], lattice + shift[1]))(
+            crops, shifts
+        )
         points = prior.coordinates(shape.without_means(patches.reshape(-1, shape.size)))
         start = prior.commonest(points, self.components[1]) if self.additions else None
         count = self.components[1] if start is None else len(start.logits)

@@ -11,10 +11,11 @@ from ..priors import Block, Convolution, Features, Guide, StageNetwork, fold_pla
 from ._base import TYPICAL_NOISE, AbstractSolver, Restoration, iterate, smooth_penalty, smooth_start
 
 _WARM_ITERATIONS = 5
+_MIRRORS = ((), (1, 2), (1,), (2,))
 # A stage's planes. Those for brightness come first, so that grey pictures use a prefix of the same weights.
 _GREY_INPUTS, _COLOUR_INPUTS = 4, 10
 _GREY_OUTPUTS, _COLOUR_OUTPUTS = 4, 8
-_CONTEXT_INPUTS = 8
+_CONTEXT_INPUTS = 9
 
 
 class Stage(eqx.Module):
@@ -59,18 +60,32 @@ _PARTS = (Stage, StageNetwork, Block, Convolution)
 
 
 class Unrolled(AbstractSolver):
-    """The default method. Each stage makes the estimate agree with the photo, then lets a network clean it."""
+    """The default method. Each stage makes the estimate agree with the photo, then lets a network clean it.
+
+    Args:
+        network: the default is the shipped one.
+        passes: average 1 to 4 runs in which the networks see the picture mirrored in different ways.
+    """
 
     network: UnrolledNetwork
+    passes: int = eqx.field(static=True)
 
-    def __init__(self, network: UnrolledNetwork | None = None) -> None:
+    def __init__(self, network: UnrolledNetwork | None = None, *, passes: int = 1) -> None:
         self.network = storage.shipped("unrolled", UnrolledNetwork, *_PARTS) if network is None else network
+        self.passes = passes
+
+    def __check_init__(self) -> None:
+        if not 1 <= self.passes <= len(_MIRRORS):
+            raise ValueError(f"passes must be from 1 to {len(_MIRRORS)}, not {self.passes}")
 
     def __call__(self, observation: Observation, guide: Guide | None = None) -> Restoration:
-        return Restoration(observation.crop(self.trajectory(observation, guide)[-1]), observation.noise)
+        planes = sum(self.trajectory(observation, guide, axes)[-1] for axes in _MIRRORS[: self.passes]) / self.passes
+        return Restoration(observation.crop(jnp.asarray(planes)), observation.noise)
 
-    def trajectory(self, observation: Observation, guide: Guide | None = None) -> Float[Array, "stages C H W"]:
-        """The estimate after every stage, on the observation's grid."""
+    def trajectory(
+        self, observation: Observation, guide: Guide | None = None, mirror: tuple[int, ...] = ()
+    ) -> Float[Array, "stages C H W"]:
+        """The estimate after every stage, on the observation's grid. The networks see it flipped along `mirror`."""
         pixels = observation.pixels
         colour = len(pixels) == 3
         # Averaging three channels divides the noise of the brightness by √3.
@@ -82,16 +97,26 @@ class Unrolled(AbstractSolver):
 
         coverage = observation.blur.adjoint(observation.weight).mean(0, keepdims=True)
         ones = jnp.ones_like(coverage)
-        context = [2 * (1 - coverage), log_noise / 2 * ones, colour * ones, 1 - observation.weight.mean(0)[None]]
+        context = [
+            2 * (1 - coverage),
+            log_noise / 2 * ones,
+            colour * ones,
+            1 - observation.weight.mean(0)[None],
+            observation.doubt * ones,
+        ]
         mask, guided = jnp.zeros_like(coverage), jnp.zeros_like(coverage)
         if guide is not None:
             mask, inside = observation.embed(guide.mask), observation.embed(jnp.ones_like(guide.mask))
             guided = jnp.where(inside > 0, observation.embed(guide.image), first.mean(0, keepdims=True))
             evidence = guide_evidence(observation, guided)
             power = observation.blur.power.mean(0, keepdims=True)
-            objection = apply_filter(observation.blur.adjoint(evidence.misfit).mean(0)[None], 1 / (power + 4 * smooth_penalty(observation)))
-            context += [mask * plane for plane in (ones, objection / unit, evidence.misfit_level, evidence.contrast_level)]
-        fine = self.network.context(fold_planes(jnp.concatenate(context)))
+            objection = apply_filter(
+                observation.blur.adjoint(evidence.misfit).mean(0)[None], 1 / (power + 4 * smooth_penalty(observation))
+            )
+            context += [
+                mask * plane for plane in (ones, objection / unit, evidence.misfit_level, evidence.contrast_level)
+            ]
+        fine = self.network.context(fold_planes(jnp.flip(jnp.concatenate(context), mirror)))
         coarse_width = self.network.stages.network.memory[1].shape[-1]
         features = (fine, jnp.zeros((fine.shape[0] // 2, fine.shape[1] // 2, coarse_width), fine.dtype))
 
@@ -109,8 +134,9 @@ class Unrolled(AbstractSolver):
             detail = _local_detail(current)
             inputs = [detail[:1], bold[:1], 2 * cautious[:1], towards_guide, detail[1:], bold[1:], 2 * cautious[1:]]
             outputs, features = stage.network(
-                jnp.concatenate(inputs) / unit, features, _COLOUR_OUTPUTS if colour else _GREY_OUTPUTS
+                jnp.flip(jnp.concatenate(inputs), mirror) / unit, features, _COLOUR_OUTPUTS if colour else _GREY_OUTPUTS
             )
+            outputs = jnp.flip(outputs, mirror)
             # Gates let the network take more or less of a plane without having to reproduce it.
             gates = outputs / (1 + jnp.abs(outputs))
             change = unit * outputs[:1] + gates[1:2] * bold[:1] + gates[2:3] * cautious[:1] + gates[3:4] * towards_guide

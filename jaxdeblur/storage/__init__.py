@@ -3,4 +3,4 @@
 from ._atomic import replacing
 from ._model_file import read_model, save, shipped
 
-__all__ = ['read_model', 'replacing', 'save', 'shipped']
+__all__ = ["read_model", "replacing", "save", "shipped"]

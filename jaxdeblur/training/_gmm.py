@@ -41,7 +41,9 @@ def train_gmm(
     return PatchPrior(jax.device_get(gmm), basis, shape)
 
 
-def _sample_patches(rng: np.random.Generator, pictures: Sequence[np.ndarray], shape: PatchShape, count: int) -> np.ndarray:
+def _sample_patches(
+    rng: np.random.Generator, pictures: Sequence[np.ndarray], shape: PatchShape, count: int
+) -> np.ndarray:
     side = _CROP + 2 * shape.reach
     centres = jnp.arange(shape.reach, shape.reach + _CROP, 6)
 

@@ -36,7 +36,9 @@ def train_gradnet(
     def phase(model: eqx.Module, loss: Callable[..., Array], index: int, steps: int, rate: float) -> eqx.Module:
         def batch(step: int) -> Sample:
             rng = np.random.default_rng([seed, index, step])
-            return stack([draw_plain_sample(rng, pictures, _SIDE, _LONGEST_PSF) for _ in range(jax.local_device_count())])
+            return stack(
+                [draw_plain_sample(rng, pictures, _SIDE, _LONGEST_PSF) for _ in range(jax.local_device_count())]
+            )
 
         return fit(
             model,
@@ -55,7 +57,9 @@ def train_gradnet(
 
     for index in range(count if greedy_steps else 0):
         stage = jax.tree.map(lambda leaf, index=index: leaf[index : index + 1], parameters.stages)
-        parameters = with_stage(parameters, index, phase(stage, _greedy_loss(parameters, index), index, greedy_steps, 0.02))
+        parameters = with_stage(
+            parameters, index, phase(stage, _greedy_loss(parameters, index), index, greedy_steps, 0.02)
+        )
     if joint_steps:
         parameters = phase(parameters, _joint_loss, count, joint_steps, 0.01)
     assert isinstance(parameters, GradNetParameters)

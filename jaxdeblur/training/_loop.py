@@ -12,6 +12,7 @@ import numpy as np
 import optax
 from jaxtyping import Array
 
+from .._devices import sharded
 from ..storage import replacing
 
 Model = TypeVar("Model", bound=eqx.Module)
@@ -43,10 +44,14 @@ def fit(
     if checkpoint is not None and checkpoint.exists():
         state, done = _read_checkpoint(checkpoint, state, run)
 
+    def own_gradient(parameters: Any, data: Any) -> Any:
+        result = jax.value_and_grad(lambda p: loss(eqx.combine(p, static), data))(parameters)
+        return jax.tree.map(lambda leaf: leaf[None], result)
+
     @jax.jit
     def update(state: tuple[Any, Any], data: Any) -> tuple[tuple[Any, Any], Array]:
         parameters, memory = state
-        value, gradient = jax.value_and_grad(lambda p: loss(eqx.combine(p, static), data))(parameters)
+        value, gradient = jax.tree.map(lambda leaf: leaf.mean(0), sharded(own_gradient, parameters, data))
         # One freak sample must not end hours of training.
         usable = jnp.isfinite(optax.tree.norm(gradient))
         gradient = jax.tree.map(lambda leaf: jnp.where(usable, leaf, 0), gradient)
@@ -74,4 +79,6 @@ def _read_checkpoint(path: Path, like: Any, run: str) -> tuple[Any, int]:
     with np.load(path) as saved:
         if saved["run"] != run:
             raise ValueError(f"{path} belongs to another run ({saved['run']}); delete it, or repeat those settings")
-        return jax.tree.unflatten(structure, [saved[f"arr_{n}"] for n in range(structure.num_leaves)]), int(saved["done"])
+        return jax.tree.unflatten(structure, [saved[f"arr_{n}"] for n in range(structure.num_leaves)]), int(
+            saved["done"]
+        )

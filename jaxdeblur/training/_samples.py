@@ -19,31 +19,48 @@ from ..optics import psf as shapes
 from . import _scenes as scenes
 from ._scenes import log_uniform, smooth_field
 
+_NOISE_KINDS = {"white": 0.8, "signal": 0.04, "map": 0.03, "correlated": 0.05, "jpeg": 0.08}
+
 
 class Sample(NamedTuple):
     blurry: np.ndarray
     psf: np.ndarray
     """As large as the crop, and sometimes slightly wrong."""
     weight: np.ndarray
+    clipped: np.ndarray
     noise: np.ndarray
     """About what the noise estimate would read."""
+    doubt: np.ndarray
     guide: np.ndarray
     guide_mask: np.ndarray
     sharp: np.ndarray
     importance: np.ndarray
     """Each pixel's weight in the loss."""
+    knee: np.ndarray
+    """Above this level the loss compares logarithms. A lamp's brightness hardly matters, but a dark ring round it does."""
 
     def observation(self, *, noise_known: bool = True) -> Observation:
         return Observation(
-            self.blurry, self.psf, weight=self.weight, noise=self.noise, noise_known=noise_known, periodic=True
+            self.blurry,
+            self.psf,
+            weight=self.weight,
+            clipped=self.clipped,
+            noise=self.noise,
+            doubt=self.doubt,
+            noise_known=noise_known,
+            periodic=True,
         )
 
     def decibels(self, observation: Observation, planes: Array) -> Array:
         """The loss: minus the PSNR, so that noisy samples count no more than clean ones."""
         importance = observation.embed(self.importance)
-        mean_square = jnp.mean(importance * (planes - observation.embed(self.sharp)) ** 2) / importance.mean()
+        ours, truth = (
+            jnp.minimum(x, self.knee) + 0.3 * jnp.log1p(jnp.maximum(x - self.knee, 0) / 0.3)
+            for x in (planes, observation.embed(self.sharp))
+        )
+        mean_square = jnp.mean(importance * (ours - truth) ** 2) / importance.mean()
         # Without a floor, flat crops, which add nothing to a whole picture's error, would dominate a log loss.
-        return 10 * jnp.log10(mean_square + 0.02 * self.noise)
+        return 10 * jnp.log10(mean_square + 0.08 * self.noise)
 
 
 def stack(samples: Sequence[Sample]) -> Sample:
@@ -65,10 +82,10 @@ def random_psf(rng: Generator, largest: int) -> np.ndarray:
 
 
 def draw_sample(rng: Generator, pictures: Sequence[np.ndarray], side: int, channels: int, largest_psf: int) -> Sample:
-    kind = rng.choice(["photo", "lamps", "text", "graphics", "stars"], p=[0.79, 0.07, 0.04, 0.04, 0.06])
-    noise = log_uniform(rng, 0.006, 0.06) if rng.random() < 0.75 else log_uniform(rng, 0.0007, 0.14)
+    kind = rng.choice(["photo", "lamps", "text", "graphics", "stars"], p=[0.81, 0.06, 0.035, 0.03, 0.065])
+    noise = log_uniform(rng, 0.009, 0.075) if rng.random() < 0.75 else log_uniform(rng, 0.001, 0.18)
     if kind == "stars":
-        scene, noise = scenes.stars(rng, side), log_uniform(rng, 0.005, 0.2)
+        scene, noise = scenes.stars(rng, side), log_uniform(rng, 0.002, 0.2)
     elif kind == "text":
         scene = scenes.text(rng, side)
     elif kind == "graphics":
@@ -76,9 +93,7 @@ def draw_sample(rng: Generator, pictures: Sequence[np.ndarray], side: int, chann
     else:
         scene = scenes.photo(rng, pictures, side)
     if kind == "lamps":
-        width = rng.uniform(0.4, 2)
-        peaks = np.exp(rng.uniform(1, 4, rng.integers(1, 4)))
-        scene = scene * np.float32(rng.uniform(0.4, 0.8)) + scenes.lights(rng, side, peaks * 6.3 * width**2, width)
+        scene = scene * np.float32(rng.uniform(0.4, 0.8)) + scenes.lamps(rng, side)
     if channels == 1:
         scene = scenes.to_grey(scene)
     elif rng.random() < 0.04:
@@ -87,29 +102,56 @@ def draw_sample(rng: Generator, pictures: Sequence[np.ndarray], side: int, chann
     kernel = random_psf(rng, largest_psf)
     psf = _centred(kernel, side)
     clean = _blur(scene, psf)
-    blurry, weight, noise = _add_noise(rng, clean, noise, photon=kind == "stars")
+    # In a clean photo the PSF's error is all the error there is, so the network meets it most often there.
+    misjudged = kind != "stars" and rng.random() < (0.45 if noise < 0.008 else 0.08)
+    if misjudged and rng.random() < 0.6:
+        clean += 0.6 * smooth_field(rng, side, 2)[..., None] * (_blur(scene, _misjudged(rng, psf)) - clean)
+    noise_kind = "photon" if kind == "stars" else rng.choice(list(_NOISE_KINDS), p=list(_NOISE_KINDS.values()))
+    blurry, weight, noise = _add_noise(rng, clean, noise, noise_kind)
+    doubt = (
+        noise_kind in ("correlated", "jpeg")
+        or (misjudged and rng.random() < 0.75)
+        or (noise < 0.008 and rng.random() < 0.5)
+    )
+    saturation = np.inf
     if kind == "lamps" and rng.random() < 0.8:
-        weight = weight * (blurry < rng.uniform(1.0, 1.3))
+        saturation = rng.uniform(1.0, 1.3)
     elif kind == "photo" and rng.random() < 0.04:
-        weight = weight * (blurry < np.quantile(blurry, rng.uniform(0.75, 0.98)))
+        saturation = np.quantile(blurry, rng.uniform(0.7, 0.98))
+    blurry, clipped = np.minimum(blurry, saturation), blurry >= saturation
     if rng.random() < 0.06:
         weight = weight * _holes(rng, side)[..., None]
-    if kind != "stars" and rng.random() < 0.15:
+    if misjudged:
         psf = _misjudged(rng, psf)
 
     importance = _frame(rng, side, kernel.shape)
     weight = weight * importance
-    if kind in ("stars", "lamps"):
+    # The seam where the crop wraps round is an edge that no real picture has.
+    importance = importance * np.pad(np.ones((side - 4, side - 4, 1), np.float32), ((2, 2), (2, 2), (0, 0)))
+    if kind == "stars":
         # Relative error is what counts at a bright source, and its absolute error would drown out all the rest.
         nearby = cv2.GaussianBlur(cv2.dilate(scene.max(-1), np.ones((5, 5), np.uint8)), (0, 0), 1)
-        importance /= np.maximum(nearby[..., None] / 1.5, 1) ** 1.5
+        importance /= np.maximum(nearby[..., None] / 1.5, 1)
 
     guide, guide_mask = np.zeros((2, side, side), np.float32)
-    if kind in ("photo", "text", "graphics") and rng.random() < 0.33:
+    if kind in ("photo", "text", "graphics") and rng.random() < 0.27:
         stranger = scenes.text(rng, side) if kind == "text" else scenes.photo(rng, pictures, side)
         guide, guide_mask = _imperfect_guide(rng, scene.mean(-1), stranger.mean(-1))
     offset = np.median(blurry)
-    return Sample(blurry - offset, psf, weight, np.asarray(noise), guide - offset, guide_mask, scene - offset, importance)
+    noise, knee = np.asarray(noise), np.asarray(1.3 - offset if kind == "lamps" else 1e6)
+    return Sample(
+        blurry - offset,
+        psf,
+        weight,
+        clipped,
+        noise,
+        np.asarray(doubt),
+        guide - offset,
+        guide_mask,
+        scene - offset,
+        importance,
+        knee,
+    )
 
 
 def draw_plain_sample(rng: Generator, pictures: Sequence[np.ndarray], side: int, largest_psf: int) -> Sample:
@@ -118,7 +160,19 @@ def draw_plain_sample(rng: Generator, pictures: Sequence[np.ndarray], side: int,
     scene, psf, noise = scene - np.median(scene), _centred(kernel, side), log_uniform(rng, 0.006, 0.06)
     blurry = _blur(scene, psf) + noise * rng.standard_normal(scene.shape, np.float32)
     frame, no_guide = _frame(rng, side, kernel.shape), np.zeros((side, side))
-    return Sample(blurry, psf, frame, np.asarray(noise), no_guide, no_guide, scene, frame)
+    return Sample(
+        blurry,
+        psf,
+        frame,
+        0 * frame,
+        np.asarray(noise),
+        np.asarray(0),
+        no_guide,
+        no_guide,
+        scene,
+        frame,
+        np.asarray(1e6),
+    )
 
 
 def _frame(rng: Generator, side: int, kernel_shape: tuple[int, ...]) -> np.ndarray:
@@ -140,12 +194,11 @@ def _blur(scene: np.ndarray, psf: np.ndarray) -> np.ndarray:
     return np.asarray(scipy.fft.irfft2(scipy.fft.rfft2(scene, axes=(0, 1)) * spectrum, axes=(0, 1)))
 
 
-def _add_noise(rng: Generator, clean: np.ndarray, level: float, *, photon: bool) -> tuple[np.ndarray, np.ndarray, float]:
+def _add_noise(rng: Generator, clean: np.ndarray, level: float, kind: str) -> tuple[np.ndarray, np.ndarray, float]:
     """The noisy picture, its weights, and the noise level that a solver would be told."""
     white = rng.standard_normal(clean.shape, np.float32)
     weight = np.ones_like(clean)
-    kind = rng.choice(["white", "signal", "map", "correlated", "jpeg"], p=[0.72, 0.06, 0.04, 0.08, 0.1])
-    if photon:
+    if kind == "photon":
         variance = 1 + np.maximum(clean, 0) * log_uniform(rng, 0.003, 0.3) / level
         return clean + level * np.sqrt(variance) * white, weight / variance if rng.random() < 0.3 else weight, level
     if kind == "white":
@@ -184,7 +237,9 @@ def _holes(rng: Generator, side: int) -> np.ndarray:
 def _misjudged(rng: Generator, psf: np.ndarray) -> np.ndarray:
     """The PSF as measurement or estimation would give it: a little turned, stretched, thickened and uneven."""
     side, severity = len(psf), rng.uniform(0.2, 1)
-    turn = cv2.getRotationMatrix2D((side // 2, side // 2), rng.normal(0, 3 * severity), 1 + rng.normal(0, 0.05 * severity))
+    turn = cv2.getRotationMatrix2D(
+        (side // 2, side // 2), rng.normal(0, 3 * severity), 1 + rng.normal(0, 0.05 * severity)
+    )
     wrong = psf + severity * (cv2.warpAffine(psf, turn, (side, side), flags=cv2.INTER_CUBIC) - psf)
     wrong = wrong + rng.normal(0, 0.4 * severity) * (cv2.GaussianBlur(wrong, (0, 0), 0.8) - wrong)
     wrong = wrong * np.exp(0.2 * severity * (smooth_field(rng, side, side // 4) + 0.5 * smooth_field(rng, side, side)))

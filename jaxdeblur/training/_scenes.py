@@ -19,21 +19,21 @@ def to_grey(picture: np.ndarray) -> np.ndarray:
 
 
 def photo(rng: Generator, pictures: Sequence[np.ndarray], side: int) -> np.ndarray:
-    """A crop of one of `pictures` (RGB, in [0, 1]), at a random scale and orientation."""
+    """A crop of one of `pictures` (RGB: bytes, or floats in [0, 1]), at a random scale and orientation."""
     picture = pictures[rng.integers(len(pictures))]
     # Shrinking hides the source's compression artefacts; enlarging gives the softness of pictures seen at full size.
-    zoom = rng.choice([1.0, rng.uniform(1.0, 2.0), rng.uniform(0.55, 1.0)], p=[0.45, 0.35, 0.2])
+    zoom = rng.choice([1.0, rng.uniform(1.0, 2.0), rng.uniform(0.35, 1.0)], p=[0.5, 0.32, 0.18])
     reach = min(round(side * zoom), *picture.shape[:2])
 
     def window() -> np.ndarray:
         top, left = (rng.integers(n - reach + 1) for n in picture.shape[:2])
-        return picture[top : top + reach, left : left + reach]
+        return picture[top : top + reach, left : left + reach] / np.float32(255 if picture.dtype == np.uint8 else 1)
 
     # Detail is where the error is, so prefer the busier of two crops half the time.
     crop = max((window() for _ in range(rng.integers(1, 3))), key=lambda c: np.abs(np.diff(c[::4, :, 1])).mean())
     crop = cv2.resize(crop, (side, side), interpolation=cv2.INTER_AREA if reach > side else cv2.INTER_CUBIC)
     crop = np.rot90(crop, rng.integers(4))[:: rng.choice([-1, 1])]
-    return np.ascontiguousarray(crop * np.float32(log_uniform(rng, 0.9, 1.7)))
+    return np.ascontiguousarray(crop * np.float32(log_uniform(rng, 1.0, 2.0)))
 
 
 def text(rng: Generator, side: int) -> np.ndarray:
@@ -81,10 +81,19 @@ def lights(rng: Generator, side: int, fluxes: np.ndarray, width: float) -> np.nd
     return np.stack([down.T @ (across * colour[:, None]) for colour in colours.T], -1).astype(np.float32)
 
 
+def lamps(rng: Generator, side: int) -> np.ndarray:
+    """A few lights far above white, with soft or hard rims."""
+    width, peaks = rng.uniform(0.4, 2), np.exp(rng.uniform(1, 3.8, rng.integers(1, 4)))
+    glow = lights(rng, side, peaks * 6.3 * width**2, width)
+    return glow if rng.random() < 0.5 else np.clip(4 * glow - peaks.min(), 0, peaks.min(), dtype=np.float32)
+
+
 def stars(rng: Generator, side: int) -> np.ndarray:
-    count = int(log_uniform(rng, 2, 40) * (side / 64) ** 2)
-    fluxes = np.exp(rng.uniform(0, np.log(log_uniform(rng, 30, 3000)), count))
-    return lights(rng, side, fluxes, log_uniform(rng, 0.25, 1.5))
+    """Stars or beads, sometimes before a faint cloud, as in a nebula or a cell."""
+    count, width = int(log_uniform(rng, 2, 40) * (side / 64) ** 2), log_uniform(rng, 0.2, 2.5)
+    fluxes = np.exp(rng.uniform(np.log(0.5), np.log(log_uniform(rng, 20, 3000)), count))
+    cloud = np.maximum(smooth_field(rng, side, int(rng.integers(3, 14))), 0) * rng.choice([0, 0, 0.3])
+    return lights(rng, side, fluxes, width) + cloud[..., None].astype(np.float32)
 
 
 def smooth_field(rng: Generator, side: int, cells: int) -> np.ndarray:

@@ -15,8 +15,8 @@ from ..solvers import Unrolled, UnrolledNetwork
 from ._loop import Progress, fit
 from ._samples import Sample, draw_sample, stack
 
-# (side, longest PSF, grey crops, colour crops). Every fifth step is for long blurs, which need larger crops.
-_USUAL, _WIDE = (64, 31, 4, 2), (108, 75, 1, 1)
+# (side, longest PSF, grey crops, colour crops). Every seventh step is for long blurs, which need larger crops.
+_USUAL, _WIDE = (64, 31, 3, 1), (108, 75, 1, 0)
 
 
 def train_unrolled(
@@ -35,10 +35,11 @@ def train_unrolled(
 
     def batch(step: int) -> tuple[Sample, ...]:
         rng = np.random.default_rng([seed, step])
-        side, longest, *counts = _WIDE if step % 5 == 4 else _USUAL
+        side, longest, *counts = _WIDE if step % 7 == 6 else _USUAL
         groups = [
             [draw_sample(rng, pictures, side, channels, longest) for _ in range(count * jax.local_device_count())]
             for channels, count in zip((1, 3), counts, strict=True)
+            if count
         ]
         return tuple(stack(group) for group in groups)
 
@@ -52,7 +53,7 @@ def _loss(network: UnrolledNetwork, groups: tuple[Sample, ...]) -> Array:
         observation = sample.observation()
         guide = Guide(jnp.asarray(sample.guide), jnp.asarray(sample.guide_mask))
         scores = jax.vmap(sample.decibels, (None, 0))(observation, Unrolled(network).trajectory(observation, guide))
-        return 0.95 * scores[-1] + 0.05 * scores[1:-1].mean()
+        return 0.98 * scores[-1] + 0.02 * scores[1:-1].mean()
 
     return jnp.concatenate([jax.vmap(decibels)(group) for group in groups]).mean()
 

@@ -1,0 +1,193 @@
+"""The commands and their options."""
+
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from typer import Argument, Option
+
+from ._terminal import say
+
+_SETTINGS = {"rich_markup_mode": None, "add_completion": False, "pretty_exceptions_enable": False}
+app = typer.Typer(
+    help="Remove blur from pictures.", context_settings={"help_option_names": ["-h", "--help"]}, **_SETTINGS
+)
+train = typer.Typer(help="Train a prior or a network on your own sharp pictures.", **_SETTINGS)
+app.add_typer(train, name="train")
+
+_PSF_HELP = "A file, or gaussian:SIGMA, disc:RADIUS or motion:LENGTH,DEGREES."
+Output = Annotated[Path, Option("--output", "-o", help="The file to write.")]
+Force = Annotated[bool, Option("--force", help="Replace an output that exists.")]
+Examples = Annotated[
+    list[Path] | None, Option("--example", help="A sharp picture of the scene, or a folder. Repeatable.")
+]
+Pictures = Annotated[list[Path], Argument(help="Sharp pictures, or folders of them.")]
+Seed = Annotated[int, Option(min=0, help="Fixes the random choices.")]
+Start = Annotated[str | None, Option("--from", help="Go on from a model file, or from 'shipped'.")]
+Depth = Annotated[Literal["8", "16", "float"] | None, Option(help="Bits a channel. Default: the input's.")]
+Light = Annotated[Literal["stored", "linear"], Option(help="Work on a photo's stored values, or undo its sRGB curve.")]
+
+
+@app.command()
+def deblur(
+    inputs: Annotated[list[Path], Argument(help="Pictures, or folders of them.")],
+    output: Annotated[Path, Option("--output", "-o", help="A file for one picture, or a folder.")],
+    psf: Annotated[str | None, Option(help=f"{_PSF_HELP} Default: estimated.")] = None,
+    example: Examples = None,
+    method: Annotated[
+        str | None,
+        Option(help="unrolled (default), local-epll, epll, epll-fast, gradnet, tv, hyper-laplacian, wiener."),
+    ] = None,
+    model: Annotated[Path | None, Option(help="A file from `jaxdeblur train`, in place of --method.")] = None,
+    passes: Annotated[int, Option(min=1, max=4, help="Average this many mirrored runs of unrolled.")] = 1,
+    noise: Annotated[
+        float | None, Option(min=0, help="Its deviation, in the file's units. Default: estimated.")
+    ] = None,
+    saturation: Annotated[float | None, Option(help="The clipping level, in the file's units; inf for none.")] = None,
+    mask: Annotated[Path | None, Option(help="A picture that is black where pixels are to be ignored.")] = None,
+    channels: Annotated[
+        Literal["colour", "independent"] | None, Option(help="Restore channels jointly or alone.")
+    ] = None,
+    light: Light = "stored",
+    depth: Depth = None,
+    suffix: Annotated[
+        str | None, Option(help="The format for a folder's outputs, such as .tif. Default: each input's.")
+    ] = None,
+    force: Force = False,
+    skip_existing: Annotated[bool, Option("--skip-existing", help="Leave out pictures whose output exists.")] = False,
+    json: Annotated[bool, Option("--json", help="Print a JSON report on standard output.")] = False,
+    coordinator: Annotated[str | None, Option(help="HOST:PORT of process 0, to share a batch among hosts.")] = None,
+    processes: Annotated[int | None, Option(min=1, help="How many processes share the batch.")] = None,
+    process: Annotated[int | None, Option(min=0, help="This process's number, from 0.")] = None,
+) -> None:
+    """Restore pictures."""
+    from . import _batch, _runtime
+
+    index, count = _runtime.start(coordinator, processes, process)
+    jobs = _batch.plan(inputs, output, suffix=suffix, force=force, skip_existing=skip_existing, share=(index, count))
+    from ._restoring import Settings
+
+    settings = Settings.read(psf, example or [], method, model, passes, mask, noise, saturation, channels, light, depth)
+    if not _batch.run(jobs, settings, json=json):
+        raise typer.Exit(1)
+
+
+@app.command()
+def demo(output: Annotated[Path, Option("--output", "-o", help="The folder for the pictures.")] = Path("demo")) -> None:
+    """Blur a photo, restore it with and without a second view, and write them side by side."""
+    from . import _demo, _runtime
+
+    _runtime.start()
+    _demo.run(output)
+
+
+@app.command()
+def psf(
+    picture: Annotated[Path, Argument(help="A blurred photo, or with --measured one bead or star.")],
+    output: Annotated[Path, Option("--output", "-o", help="Numbers (.npy, .csv, .txt, .fits, .tif) or a .png.")],
+    size: Annotated[int | None, Option(min=3, help="The PSF's width. Default: found.")] = None,
+    example: Examples = None,
+    grid: Annotated[str | None, Option(help="ROWSxCOLUMNS of PSFs, for blur that varies. Needs a .npy output.")] = None,
+    measured: Annotated[bool, Option("--measured", help="The picture shows the PSF itself.")] = False,
+    oversample: Annotated[int, Option(min=1, help="With --measured: how many times finer it was sampled.")] = 1,
+    light: Light = "stored",
+    force: Force = False,
+) -> None:
+    """Estimate a photo's PSF, or make one from a bead or star."""
+    from . import _runtime, _tools
+
+    _runtime.start()
+    _tools.write_psf(picture, output, size, example or [], grid, measured, oversample, light, force)
+
+
+@app.command()
+def blur(
+    picture: Annotated[Path, Argument(help="A sharp picture.")],
+    output: Output,
+    psf: Annotated[str, Option(help=_PSF_HELP)],
+    noise: Annotated[
+        float, Option(min=0, help="The deviation of Gaussian noise, as a share of white: 0.01 is 1%.")
+    ] = 0,
+    seed: Seed = 0,
+    depth: Depth = None,
+    force: Force = False,
+) -> None:
+    """Blur a picture and add noise. The result is smaller by the PSF's size less one."""
+    from . import _runtime, _tools
+
+    _runtime.start()
+    _tools.write_blurred(picture, output, psf, noise, seed, depth, force)
+
+
+@train.command()
+def gmm(
+    pictures: Pictures,
+    output: Output,
+    width: Annotated[int, Option(help="Of a patch.")] = 8,
+    layers: Annotated[int, Option(help="Of a patch-pyramid.")] = 1,
+    colour: Annotated[bool, Option("--colour", help="RGB patches.")] = False,
+    components: Annotated[int, Option(min=1)] = 100,
+    dimensions: Annotated[int | None, Option(min=1, help="Principal components to keep. Default: all.")] = None,
+    patches: Annotated[int, Option(min=100)] = 2_000_000,
+    steps: Annotated[int, Option(min=1, help="Of mini-batch EM.")] = 60,
+    seed: Seed = 0,
+    force: Force = False,
+) -> None:
+    """A Gaussian mixture of patch-pyramids, for epll."""
+    from . import _training
+
+    with _training.session(pictures, output, force) as run:
+        run.gmm((width, layers, 3 if colour else 1), components, dimensions, patches, steps, seed)
+
+
+@train.command()
+def gradnet(
+    pictures: Pictures,
+    output: Output,
+    greedy_steps: Annotated[int, Option(min=0, help="For each stage alone.")] = 300,
+    steps: Annotated[int, Option(min=0, help="For all stages jointly.")] = 4000,
+    stages: Annotated[int, Option(min=1)] = 7,
+    start: Start = None,
+    seed: Seed = 0,
+    force: Force = False,
+) -> None:
+    """Jin's GradNet. Repeat the command to resume a run that was stopped."""
+    from . import _training
+
+    with _training.session(pictures, output, force) as run:
+        run.gradnet(greedy_steps, steps, stages, start, seed)
+
+
+@train.command()
+def unrolled(
+    pictures: Pictures,
+    output: Output,
+    steps: Annotated[int, Option(min=1)] = 5000,
+    start: Start = None,
+    rate: Annotated[
+        float | None, Option(min=0, help="The peak learning rate. Default: 0.006, or 0.0003 with --from.")
+    ] = None,
+    seed: Seed = 0,
+    force: Force = False,
+) -> None:
+    """The default method's network. Repeat the command to resume a run that was stopped."""
+    from . import _training
+
+    with _training.session(pictures, output, force) as run:
+        run.unrolled(steps, start, rate, seed)
+
+
+def main() -> None:
+    """Run the command line. Any failure that a user can cause ends in one line and a non-zero status."""
+    # A polite kill unwinds as Ctrl-C does, and so removes any half-written file.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        sys.exit(app(sys.argv[1:] or ["--help"], prog_name="jaxdeblur", standalone_mode=False))
+    except typer.TyperException as error:
+        say(f"jaxdeblur: {error.format_message()}")
+        sys.exit(2)
+    except (ValueError, OSError, MemoryError) as error:
+        say(f"jaxdeblur: {error}")
+        sys.exit(1)

@@ -1,0 +1,70 @@
+"""The `psf` and `blur` commands."""
+
+import dataclasses
+import re
+from pathlib import Path
+
+import numpy as np
+
+from .. import files
+from ..optics import blur, crop_like
+from ..optics import psf as shapes
+from ._restoring import ExampleFiles, check_replaceable, parse_psf, working_values
+from ._terminal import progress_bar, say
+
+
+def write_psf(
+    source: Path,
+    output: Path,
+    size: int | None,
+    examples: list[Path],
+    grid: str | None,
+    measured: bool,
+    oversample: int,
+    light: str,
+    force: bool,
+) -> None:
+    from .._blind import estimate_psf
+
+    check_replaceable(output, force)
+    (files.check_folder if output.suffix.lower() in files.TEXT else files.check_writable)(output)
+    cells = re.fullmatch(r"(\d+)[x×,](\d+)", grid or "")
+    if grid is not None and not (cells and output.suffix.lower() == ".npy"):
+        raise ValueError("--grid takes ROWSxCOLUMNS, such as 3x4, and needs an output that ends in .npy")
+    picture = files.read_picture(source)
+    linear = light == "linear" and picture.encoded
+    pixels = working_values(picture.pages[0], linear)
+    if measured:
+        if len(picture.pages) > 1:
+            raise ValueError(
+                f"{source}: it has {len(picture.pages)} planes, but restoration is 2-D; give the focal plane"
+            )
+        psf = shapes.from_measurement(pixels, oversample)
+    else:
+        with progress_bar() as report:
+            report(0, 1, "Estimating the PSF")
+            sharp = ExampleFiles(files.list_pictures(examples), linear=linear)
+            psf = estimate_psf(
+                pixels, size=size, examples=sharp, grid=(int(cells[1]), int(cells[2])) if cells else None
+            )
+    files.write_psf(output, psf)
+    unblurred = isinstance(psf, np.ndarray) and np.count_nonzero(psf) == 1
+    say(f"{source} -> {output}" + (": no blur was found, so the PSF is one point" if unblurred else ""))
+
+
+def write_blurred(
+    source: Path, output: Path, psf: str, noise: float, seed: int, depth: files.Depth | None, force: bool
+) -> None:
+    check_replaceable(output, force)
+    kernel, picture, rng = parse_psf(psf), files.read_picture(source), np.random.default_rng(seed)
+    files.check_writable(output, picture, depth)
+
+    def blurred(page: files.Page) -> files.Page:
+        pixels = np.asarray(blur(page.pixels, kernel))
+        pixels = pixels + noise * files.full_scale(page.dtype) * rng.standard_normal(pixels.shape, np.float32)
+        return dataclasses.replace(
+            page, pixels=pixels, alpha=None if page.alpha is None else crop_like(page.alpha, kernel)
+        )
+
+    files.write_picture(output, dataclasses.replace(picture, pages=[blurred(page) for page in picture.pages]), depth)
+    say(f"{source} -> {output}")
