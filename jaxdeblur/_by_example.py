@@ -55,10 +55,9 @@ def restore_by_example(
     tiles = None
     if isinstance(solver, LocalEPLL) and chosen:
         tiles = plan_tiles(shape, kernel_shape(problem.psf)[0], largest=_LOCAL_TILE)
-        count = solver.epll.prior_for(shape[2]).shape.channels
-        index = matching.CropIndex(
-            [_for_index(_read(examples, example.index, channel), count, len(chosen)) for example in chosen]
-        )
+        pixels = _MOST_INDEXED_PIXELS / len(chosen)
+        pictures = [example.picture for example in chosen]
+        index = matching.CropIndex([matching.shrunk(p, max(p.shape) * (pixels / p.size) ** 0.5)[0] for p in pictures])
 
         def hint(tile: Tile, data: TileData) -> Any:
             return _local_priors(problem, solver, index, chosen, tile, data)
@@ -182,21 +181,11 @@ def _is_sharper(alignment: matching.Alignment, first: np.ndarray) -> bool:
     return fineness(alignment.image) > 0.85 * fineness(first)
 
 
-def _for_index(example: np.ndarray, channels: int, count: int) -> np.ndarray:
-    height, width = example.shape[:2]
-    example, _ = matching.shrunk(example, max(height, width) * (_MOST_INDEXED_PIXELS / count / (height * width)) ** 0.5)
-    if channels == 1 or example.shape[2:] not in ((3,), (4,)):
-        return np.repeat(matching.normalised(matching.brightness(example))[..., None], channels, -1)
-    return matching.normalised(example[..., :3])
-
-
 def _local_priors(
     problem: Problem, solver: LocalEPLL, index: matching.CropIndex, examples: list[Example], tile: Tile, data: TileData
 ) -> LocalPriors:
     height, width = (min(span.length, side - span.start) for span, side in zip(tile, problem.image.shape, strict=False))
-    first = _normalised(problem, problem.solve(choose("wiener"), data))[:height, :width]
-    if index.views[0].shape[2] == 1:
-        first = matching.brightness(first)[..., None]
+    first = matching.brightness(_normalised(problem, problem.solve(choose("wiener"), data)))[:height, :width]
     neighbours = index.nearest(first, solver.neighbours)
     counts = np.bincount(neighbours.views.ravel() * len(examples) // len(index.views), minlength=len(examples))
     for example, count in zip(examples, counts, strict=True):

@@ -36,6 +36,8 @@ def checked_picture(value: Any, name: str = "the image") -> Array | np.ndarray:
         raise ValueError(f"{name} is empty: it has shape {shape}")
     if shape[0] * shape[1] > MAX_PIXELS:
         raise ValueError(f"{name} is {shape[0]}×{shape[1]}, past the limit of {MAX_PIXELS:,} pixels; crop it")
+    if is_concrete(image) and not (np.isfinite(image[::16]).any() or np.isfinite(image).any()):
+        raise ValueError(f"{name} has no finite pixel")
     return image
 
 

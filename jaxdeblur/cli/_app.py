@@ -127,9 +127,7 @@ def gmm(
     output: Output,
     width: Annotated[int, Option(help="Of a patch.")] = 8,
     layers: Annotated[int, Option(help="Of a patch-pyramid.")] = 1,
-    colour: Annotated[bool, Option("--colour", help="RGB patches.")] = False,
     components: Annotated[int, Option(min=1)] = 100,
-    dimensions: Annotated[int | None, Option(min=1, help="Principal components to keep. Default: all.")] = None,
     patches: Annotated[int, Option(min=100)] = 2_000_000,
     steps: Annotated[int, Option(min=1, help="Of mini-batch EM.")] = 60,
     seed: Seed = 0,
@@ -139,7 +137,7 @@ def gmm(
     from . import _training
 
     with _training.session(pictures, output, force) as run:
-        run.gmm((width, layers, 3 if colour else 1), components, dimensions, patches, steps, seed)
+        run.gmm(width, layers, components, patches, steps, seed)
 
 
 @train.command()

@@ -28,17 +28,9 @@ class Run:
     report: Report
     losses: list[float] = dataclasses.field(default_factory=list)
 
-    def gmm(
-        self, shape: tuple[int, int, int], components: int, dimensions: int | None, patches: int, steps: int, seed: int
-    ) -> None:
-        settings = {
-            "components": components,
-            "dimensions": dimensions,
-            "patches": patches,
-            "steps": steps,
-            "seed": seed,
-        }
-        save(self.output, training.train_gmm(self.pictures, PatchShape(*shape), announce=say, **settings))
+    def gmm(self, width: int, layers: int, components: int, patches: int, steps: int, seed: int) -> None:
+        settings = {"components": components, "patches": patches, "steps": steps, "seed": seed}
+        save(self.output, training.train_gmm(self.pictures, PatchShape(width, layers), announce=say, **settings))
 
     def gradnet(self, greedy_steps: int, steps: int, stages: int, start: str | None, seed: int) -> None:
         first = _starting_model(start, GradNet().parameters) or GradNetParameters(stages=stages)

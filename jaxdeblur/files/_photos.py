@@ -1,6 +1,7 @@
 """PNG, JPEG, TIFF, WebP and EXR, through OpenImageIO. It reports failure by return value, so each one is tested."""
 
 import itertools
+import logging
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -44,8 +45,8 @@ def read_photo(path: Path) -> Picture:
             if pixels is None or file.has_error:
                 raise ValueError(f"it is truncated or damaged ({file.geterror()})")
             pages += [_page(plane, spec) for plane in pixels.reshape(-1, spec.height, spec.width, spec.nchannels)]
-        if not pages or (file.has_error and file.format_name() == "tiff"):
-            raise ValueError(f"it is truncated or damaged ({file.geterror()})")
+        if not pages or (file.format_name() == "tiff" and _lacks_pages(path)):
+            raise ValueError("it is truncated: pages are missing")
     finally:
         file.geterror()
         file.close()
@@ -53,6 +54,16 @@ def read_photo(path: Path) -> Picture:
     scientific = "<OME" in spec.get_string_attribute("ImageDescription") or ".ome." in path.name.lower()
     photographic = dtype == np.uint8 or spec.getattribute("ICCProfile") is not None or path.suffix.lower() == ".png"
     return Picture(pages, encoded=photographic and dtype.kind == "u" and not scientific, independent=scientific)
+
+
+def _lacks_pages(path: Path) -> bool:
+    """Whether a TIFF's last readable page points to another. OpenImageIO takes that for the end of the file."""
+    import tifffile
+
+    logging.getLogger("tifffile").disabled = True
+    with tifffile.TiffFile(path, is_ome=False) as file:
+        file.filehandle.seek(file.pages.next_page_offset or 0)
+        return any(file.filehandle.read(file.tiff.offsetsize))
 
 
 def _page(pixels: np.ndarray, spec: Any) -> Page:

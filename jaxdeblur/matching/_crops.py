@@ -12,7 +12,7 @@ from jaxtyping import Array, PRNGKeyArray
 from .._devices import spread
 from ..priors import CROP, GMM, LocalPriors
 from ..solvers import LocalEPLL
-from ._pictures import brightness, smoothed
+from ._pictures import smoothed
 
 SCALES, DEGREES = (1.0, 0.9, 0.8), (0.0, -3.0, 3.0)
 _STEP = 8
@@ -33,17 +33,16 @@ class Neighbours(NamedTuple):
 class CropIndex:
     """The HOG descriptor of every crop of the examples, at three scales and three rotations.
 
-    The examples are normalised, and (H, W, C) with the channels that the prior is for.
+    The examples are normalised brightness.
     """
 
     def __init__(self, examples: Sequence[np.ndarray]) -> None:
         self.views = [_view(example, scale, degrees) for example in examples for scale in SCALES for degrees in DEGREES]
         descriptors, places, edges = [], [], []
         for index, view in enumerate(self.views):
-            grey = brightness(view)
-            described = _describe(grey, _STEP)
+            described = _describe(view, _STEP)
             corners = _STEP * np.indices(described.shape[:2]).reshape(2, -1).T
-            outline = cv2.Canny(np.clip(255 * grey + 128, 0, 255).astype(np.uint8), 60, 150) // 255
+            outline = cv2.Canny(np.clip(255 * view + 128, 0, 255).astype(np.uint8), 60, 150) // 255
             counts = cv2.boxFilter(outline, cv2.CV_32F, (CROP, CROP), anchor=(0, 0), normalize=False)
             descriptors.append(described.reshape(len(corners), -1))
             places.append(np.column_stack([np.full(len(corners), index), corners]))
@@ -52,7 +51,7 @@ class CropIndex:
 
     def nearest(self, first: np.ndarray, count: int) -> Neighbours:
         """The neighbours of the half-overlapping crops of `first`, a rough restoration; arrays are (rows, columns, …)."""
-        queries = _describe(brightness(_whole_crops(first)), CROP // 2)
+        queries = _describe(_whole_crops(first), CROP // 2)
         found = []
         for row in queries:
             similarity = row @ self.descriptors.T
@@ -77,9 +76,9 @@ class CropIndex:
 
 
 def learn_local_priors(solver: LocalEPLL, index: CropIndex, first: np.ndarray, neighbours: Neighbours) -> LocalPriors:
-    """Train a mixture for each crop of `first`, (H, W, C), from its `neighbours`."""
+    """Train a mixture for each crop of `first` from its `neighbours`."""
     rows, columns = neighbours.edges.shape
-    margin = solver.epll.prior_for(first.shape[2]).shape.reach
+    margin = solver.epll.prior.shape.reach
     fewest, most = solver.components
     busyness = (neighbours.edges - neighbours.edges.min()) / max(np.ptp(neighbours.edges), 1)
     active = np.round(fewest + (most - fewest) * busyness).astype(np.int32).ravel()
@@ -93,8 +92,8 @@ def learn_local_priors(solver: LocalEPLL, index: CropIndex, first: np.ndarray, n
         if solver.additions:
             own = first[at[0] * CROP // 2 :, at[1] * CROP // 2 :][:CROP, :CROP]
             gains = [_contrast(own) / _contrast(crop[margin:-margin, margin:-margin]) for crop in crops]
-            crops *= np.clip(np.float32(gains), 0.4, 2.5)[:, None, None, None]  # pyright: ignore
-        return np.moveaxis(crops, -1, 1)
+            crops *= np.clip(np.float32(gains), 0.4, 2.5)[:, None, None]  # pyright: ignore
+        return crops
 
     size = _CROPS_PER_CALL * jax.local_device_count()
     keys = np.asarray(jax.random.key_data(jax.random.split(jax.random.key(0), rows * columns)))
@@ -124,9 +123,9 @@ def _contrast(crop: np.ndarray) -> float:
 
 
 def _whole_crops(picture: np.ndarray) -> np.ndarray:
-    """Mirror (H, W, C) out to a whole number of half crops, and to one crop at least."""
+    """Mirror the picture out to a whole number of half crops, and to one crop at least."""
     margins = [(0, max(-side % (CROP // 2), CROP - side)) for side in picture.shape[:2]]
-    return np.pad(picture, [*margins, (0, 0)], "symmetric")
+    return np.pad(picture, margins, "symmetric")
 
 
 def _view(example: np.ndarray, scale: float, degrees: float) -> np.ndarray:
@@ -135,8 +134,7 @@ def _view(example: np.ndarray, scale: float, degrees: float) -> np.ndarray:
         size = max(round(width * scale), 1), max(round(height * scale), 1)
         matrix = cv2.getRotationMatrix2D((width / 2, height / 2), degrees, scale)
         matrix[:, 2] += (size[0] - width) / 2, (size[1] - height) / 2
-        warped = cv2.warpAffine(example, matrix, size, flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT)
-        example = warped.reshape(size[1], size[0], -1)
+        example = cv2.warpAffine(example, matrix, size, flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT)
     return _whole_crops(example) if min(example.shape[:2]) < CROP else example
 
 

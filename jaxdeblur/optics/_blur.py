@@ -69,8 +69,8 @@ class VaryingBlur(AbstractBlur):
     """Hx = Σ_r k_r ∗ (w_r ⊙ x), with triangular windows w_r that sum to one (Hirsch et al. 2010)."""
 
     spectra: Complex[Array, "nodes #C H W//2+1"]
-    row_windows: Float[Array, "nodes H 1"]
-    column_windows: Float[Array, "nodes 1 W"]
+    row_windows: Float[Array, "nodes 1 H 1"]
+    column_windows: Float[Array, "nodes 1 1 W"]
     power: Array
     energy: Array
 
@@ -85,9 +85,9 @@ class VaryingBlur(AbstractBlur):
             return jnp.maximum(0, 1 - jnp.abs(place[None] - jnp.arange(count, dtype=dtype)[:, None])).astype(dtype)
 
         self.spectra = transfer(kernels, grid)
-        self.row_windows = jnp.repeat(windows(0, rows), columns, 0)[:, :, None]
-        self.column_windows = jnp.tile(windows(1, columns), (rows, 1))[:, None, :]
-        shares = self.row_windows.mean((1, 2)) * self.column_windows.mean((1, 2))
+        self.row_windows = jnp.repeat(windows(0, rows), columns, 0)[:, None, :, None]
+        self.column_windows = jnp.tile(windows(1, columns), (rows, 1))[:, None, None, :]
+        shares = self.row_windows.mean((1, 2, 3)) * self.column_windows.mean((1, 2, 3))
         self.power = jnp.sum(shares[:, None, None, None] * (self.spectra.real**2 + self.spectra.imag**2), 0)
         self.energy = jnp.sum(shares * jnp.sum(kernels**2, (2, 3)).mean(1))
 

@@ -26,7 +26,7 @@ def data_step(
     penalty: ArrayLike,
     *,
     warm_start: Float[Array, "C H W"] | None = None,
-    iterations: int = 25,
+    iterations: int = 12,
 ) -> DataStep:
     """Minimise ‖w^½(Hx − y)‖² + (x − z)ᵀR(x − z) over x, by a fixed number of conjugate-gradient iterations.
 
@@ -36,7 +36,7 @@ def data_step(
         penalty: R, a scalar or a spectrum that broadcasts to (C, H, W // 2 + 1). For a prior of variance τ² about z
             it is noise² / τ².
         warm_start: from the previous step. `observation.pixels` is the cold start.
-        iterations: 25 from a cold start and 5 from a warm one are enough for the frame's edge.
+        iterations: 12 from a cold start and 3 from a warm one are enough for the frame's edge.
     """
     penalty = jnp.asarray(penalty, observation.pixels.dtype)
     penalty = penalty.reshape((1,) * (3 - penalty.ndim) + penalty.shape)
@@ -60,14 +60,20 @@ def _solve_for_unseen(
     stiffness = jnp.where(free, weight / jnp.where(free, 1 - weight, 1), 0)
     inverse = 1 / (blur.power + penalty)
     misfit_weight = penalty * inverse
-    scaling = jnp.where(free, 1 / (misfit_weight.mean((1, 2), keepdims=True) + stiffness), 0)
+    unseen, typical = weight == 0, misfit_weight.mean((1, 2), keepdims=True)
+    scaling = jnp.where(free & ~unseen, 1 / (typical + stiffness), 0)
+
+    def precondition(residual: Array) -> Array:
+        # W⁻¹ is the exact inverse inside a wide hole. Its peak is capped, since no hole is as wide as the picture.
+        spread = apply_filter(jnp.where(unseen, residual, 0), 1 / (misfit_weight + 0.01 * typical))
+        return jnp.where(unseen, spread, scaling * residual)
 
     def misfit(picture: Array) -> Array:
         return jnp.fft.rfft2(picture) - blur.spectrum * mean
 
     completed = _conjugate_gradients(
         lambda step: apply_filter(step, misfit_weight) + stiffness * step,
-        lambda residual: scaling * residual,
+        precondition,
         completed,
         stiffness * (pixels - completed) - jnp.fft.irfft2(misfit_weight * misfit(completed), observation.grid),
         iterations,
@@ -88,7 +94,7 @@ def _solve_for_scene(observation: Observation, mean: Array, penalty: Array, star
         start,
         jnp.fft.irfft2(penalty * (mean - jnp.fft.rfft2(start)), observation.grid)
         - blur.adjoint(weight * observation.residual(start)),
-        2 * iterations,
+        4 * iterations,
     )
     return DataStep(planes, planes)
 

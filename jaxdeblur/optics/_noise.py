@@ -34,9 +34,8 @@ def sample_blocks(image: Array | np.ndarray) -> Array | np.ndarray:
     image = image.reshape(height, width, -1)
     if isinstance(image, np.ndarray) and min(height, width) >= BLOCK:
         return np.moveaxis(np.lib.stride_tricks.sliding_window_view(image, (BLOCK, BLOCK), (0, 1))[tops, lefts], 1, -1)
-    offsets = jnp.arange(BLOCK)
-    rows, columns = jnp.asarray(tops)[:, None, None] + offsets[:, None], jnp.asarray(lefts)[:, None, None] + offsets
-    return jnp.asarray(image)[rows % height, columns % width]
+    offsets = np.arange(BLOCK)
+    return image[(tops[:, None, None] + offsets[:, None]) % height, (lefts[:, None, None] + offsets) % width]
 
 
 def estimate_noise(image: ArrayLike, *, psf: PSF | None = None) -> Float[Array, ""]:
@@ -59,9 +58,10 @@ def noise_of_blocks(blocks: Float[ArrayLike, "N 16 16 C"], psf: PSF | None) -> t
     seen = jnp.isfinite(blocks).all(0)
     share = seen.mean((1, 2), dtype=blocks.dtype)
     blocks = jnp.where(seen[None], blocks, 0)
-    # A block that is mostly flat is clipped or padded. If most blocks are, the picture is a drawing, and they count.
-    lively = (share > 0.6) & ((blocks[..., 1:] == blocks[..., :-1]).mean((0, 2, 3)) < 0.7)
-    usable = jnp.where(lively.sum() > 0.25 * (share > 0.6).sum(), lively, share > 0.6)
+    # Perfectly flat areas beside a noisy picture are padding or clipping. Where they run through it, it has no noise.
+    flatness, known = (blocks[..., 1:] == blocks[..., :-1]).mean((0, 2, 3)), share > 0.6
+    drawing = jnp.sum(known & (flatness < 0.15)) < 0.5 * jnp.sum(known & (flatness < 0.95))
+    usable = known & (drawing | (flatness < 0.5))
     # Squares of values near 1e-20 or 1e20 would leave the range of float32.
     unit = jax.lax.stop_gradient(jnp.maximum(jnp.abs(blocks).max(), 1e-30))
     spectra = _spectra(blocks / unit, seen) / jnp.sqrt(jnp.maximum(share, 0.5))[None, :, None]
@@ -119,12 +119,12 @@ def _blurred_detail(psf: PSF, dtype: np.dtype) -> Array:
     kernels = all_kernels(psf).astype(dtype)
     angles = np.pi * (np.arange(-24, 24) + 0.5) / 24
     down, across = (jnp.exp(-1j * jnp.asarray(np.outer(angles, np.arange(n)), dtype)) for n in kernels.shape[2:])
-    spectra = down @ kernels.astype(down.dtype) @ across.T
+    spectra = jnp.einsum("fh,nchw,gw->ncfg", down, kernels.astype(down.dtype), across, precision="highest")
     power = (spectra.real**2 + spectra.imag**2).mean((0, 1))
     phases = (np.multiply.outer(np.subtract.outer(bins, angles), np.arange(BLOCK)) for bins in (_DOWN, _ACROSS))
     left, right = (jnp.asarray(np.abs(np.exp(1j * phase) @ _WINDOW) ** 2, dtype) for phase in phases)
     scene = jnp.asarray((np.add.outer(angles**2, angles**2) + 0.05) ** -0.5, dtype)
-    return (left @ (power * scene) @ right.T).ravel()
+    return jnp.einsum("uf,fg,vg->uv", left, power * scene, right, precision="highest").ravel()
 
 
 class AdaptiveNoise(eqx.Module):

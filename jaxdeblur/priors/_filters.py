@@ -123,7 +123,6 @@ class FilterPrior(eqx.Module):
         """Σ_i F_iᵀ φ_i(F_i x)."""
         filters, influence = self.filters, self.influence(sigma, table=table)
         size = filters.shape[-1]
-        _, height, width = planes.shape
         responses = filter_responses(filters, planes)
         pushes = influence(responses.reshape(len(filters), -1))
         taps = jnp.matmul(filters.reshape(len(filters), -1).T, pushes, precision="highest").reshape(

@@ -1,5 +1,7 @@
 """A mixture of patch-pyramids, and Sun's z-step under it."""
 
+from typing import NamedTuple
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -13,6 +15,9 @@ CROP = 64
 """The side of the half-overlapping crops that have a local prior each."""
 
 _BLOCK = 64
+
+# The variance of colour differences in a photograph, as a share of the variance of its brightness.
+_CHROMA_VARIANCE = 0.02
 
 
 class PatchPrior(eqx.Module):
@@ -31,12 +36,12 @@ class PatchPrior(eqx.Module):
             raise ValueError(f"a basis of shape {self.basis.shape} does not join {self.shape} to this mixture")
 
     @staticmethod
-    def from_gmm(gmm: GMM, *, layers: int = 1, channels: int = 1) -> "PatchPrior":
+    def from_gmm(gmm: GMM, *, layers: int = 1) -> "PatchPrior":
         """Wrap a mixture that was fitted to the mean-free patch-pyramids themselves."""
         size = gmm.means.shape[-1]
-        shape = PatchShape(round((size / layers / channels) ** 0.5), layers, channels)
+        shape = PatchShape(round((size / layers) ** 0.5), layers)
         if shape.size != size:
-            raise ValueError(f"{size} dimensions are not square patches of {layers} layers and {channels} channels")
+            raise ValueError(f"{size} dimensions are not square patches of {layers} layers")
         scale = jnp.asarray(shape.precisions**0.5, gmm.means.dtype)
         scaled = GMM(gmm.logits, gmm.means * scale[None], gmm.factors * scale[None, :, None])
         return PatchPrior(scaled, np.eye(size, dtype=gmm.means.dtype), shape)
@@ -65,30 +70,38 @@ class PatchPrior(eqx.Module):
 
     def z_step(
         self,
-        patches: Float[Array, "m n size"],
+        patches: Float[Array, "C m n size"],
         beta: Float[Array, ""],
         *,
         rank: int | None = None,
         local: "LocalPriors | None" = None,
         stride: int = 1,
-    ) -> Float[Array, "m n size"]:
+    ) -> Float[Array, "C m n size"]:
         """Sun's Eq. 5, corrected: z = μ + Σ(Σ + D)⁻¹(v − μ), D = Σ_noise/β, under each patch's likeliest component.
 
-        Components are chosen in the first `rank` coordinates. With `local` priors, the patches must lie on a lattice
-        of that `stride` which starts at the frame's corner.
+        The first channel is brightness, and chooses the component from its first `rank` coordinates. Colour
+        differences share that component, scaled down, since colour changes where brightness does. With `local`
+        priors, the patches must lie on a lattice of that `stride` which starts at the frame's corner.
         """
         flat = patches.reshape(-1, self.shape.size)
         centred = self.shape.without_means(flat)
-        points = self.coordinates(centred)
+        points, chroma = jnp.split(self.coordinates(centred), [len(flat) // len(patches)])
         rank = min(rank or points.shape[1], points.shape[1])
         components = _with_noise(self.gmm, 1 / beta)
         choices, scores = _likeliest(components, points, rank)
-        pull = _precision_products(components, points, choices)
+        blocks = _Blocks.of(choices, len(components.means))
+        pull = blocks.precision_products(components, points)
         if local is not None:
-            lattice = (*patches.shape[:2], -1)
+            lattice = (*patches.shape[1:3], -1)
             arrays = (points.reshape(lattice), pull.reshape(lattice), scores.reshape(lattice[:2]))
             pull = local.improve(*arrays, 1 / beta, rank, stride).reshape(points.shape)
-        return (flat - centred + self.patches(points - pull / beta)).reshape(patches.shape)
+        cleaned = [points - pull / beta]
+        if len(patches) > 1:
+            variance = 1 / (beta * _CHROMA_VARIANCE)
+            components = _with_noise(self.gmm, variance)._replace(means=jnp.zeros_like(components.means))
+            parts = jnp.split(chroma, len(patches) - 1)
+            cleaned += [part - variance * blocks.precision_products(components, part) for part in parts]
+        return (flat - centred + self.patches(jnp.concatenate(cleaned))).reshape(patches.shape)
 
 
 class LocalPriors(eqx.Module):
@@ -157,21 +170,29 @@ def _likeliest(components: Components, points: Array, rank: int) -> tuple[Int[Ar
     return map_chunks(choose, points)
 
 
-def _precision_products(components: Components, points: Array, choices: Int[Array, " N"]) -> Array:
-    """Σ_k⁻¹(v − μ_k) for each point's own k. Sorting the points into blocks of one k makes that one batched product."""
-    count, total = len(components.means), len(points)
-    index = jnp.arange(total, dtype=jnp.int32)
-    # Sorting one integer that packs the component and the index is five times faster than argsort.
-    if count * total < 2**31:
-        labels, order = jnp.divmod(jnp.sort(choices * total + index, stable=False), total)
-    else:
-        labels, order = jax.lax.sort_key_val(choices, index)
-    sizes = jnp.zeros(count, jnp.int32).at[choices].add(1)
-    padding = -sizes % _BLOCK
-    slots = index + (jnp.cumsum(padding, dtype=jnp.int32) - padding)[labels]
-    blocks = total // _BLOCK + count
-    sources = jnp.zeros(blocks * _BLOCK, jnp.int32).at[slots].set(order).reshape(blocks, _BLOCK)
-    owners = choices[sources[:, 0]]
-    precisions = jnp.matmul(components.whiteners.swapaxes(1, 2), components.whiteners, precision="highest")
-    products = jnp.matmul(points[sources] - components.means[owners][:, None], precisions[owners], precision="highest")
-    return products.reshape(blocks * _BLOCK, -1)[jnp.zeros_like(index).at[order].set(slots)]
+class _Blocks(NamedTuple):
+    """Points sorted into blocks of one component each, so that applying each point's own matrix is one product."""
+
+    sources: Int[Array, "blocks size"]
+    owners: Int[Array, " blocks"]
+    slots: Int[Array, " N"]
+
+    @staticmethod
+    def of(choices: Int[Array, " N"], count: int) -> "_Blocks":
+        total = len(choices)
+        index = jnp.arange(total, dtype=jnp.int32)
+        # Sorting one integer that packs the component and the index is five times faster than argsort.
+        if count * total < 2**31:
+            labels, order = jnp.divmod(jnp.sort(choices * total + index, stable=False), total)
+        else:
+            labels, order = jax.lax.sort_key_val(choices, index)
+        padding = -jnp.zeros(count, jnp.int32).at[choices].add(1) % _BLOCK
+        slots = index + (jnp.cumsum(padding, dtype=jnp.int32) - padding)[labels]
+        sources = jnp.zeros((total // _BLOCK + count) * _BLOCK, jnp.int32).at[slots].set(order).reshape(-1, _BLOCK)
+        return _Blocks(sources, choices[sources[:, 0]], jnp.zeros_like(index).at[order].set(slots))
+
+    def precision_products(self, components: Components, points: Array) -> Array:
+        """Σ_k⁻¹(v − μ_k) for each point's own k."""
+        precisions = jnp.matmul(components.whiteners.swapaxes(1, 2), components.whiteners, precision="highest")
+        gaps = points[self.sources] - components.means[self.owners][:, None]
+        return jnp.matmul(gaps, precisions[self.owners], precision="highest").reshape(-1, points.shape[1])[self.slots]

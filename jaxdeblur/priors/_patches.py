@@ -17,22 +17,21 @@ MAX_WIDTH, MAX_LAYERS = 32, 6
 
 
 class PatchShape(eqx.Module):
-    """A patch-pyramid is a vector of (layers, channels, width, width) values."""
+    """A patch-pyramid is a vector of (layers, width, width) values."""
 
     width: int = eqx.field(static=True)
     layers: int = eqx.field(static=True, default=1)
-    channels: int = eqx.field(static=True, default=1)
 
     def __check_init__(self) -> None:
-        if not (2 <= self.width <= MAX_WIDTH and 1 <= self.layers <= MAX_LAYERS and self.channels in (1, 3)):
+        if not (2 <= self.width <= MAX_WIDTH and 1 <= self.layers <= MAX_LAYERS):
             raise ValueError(
-                f"patches must be 2 to {MAX_WIDTH} pixels wide, with 1 to {MAX_LAYERS} layers and 1 or 3 channels, "
-                f"not {self.width}, {self.layers} and {self.channels}"
+                f"patches must be 2 to {MAX_WIDTH} pixels wide, with 1 to {MAX_LAYERS} layers, "
+                f"not {self.width} and {self.layers}"
             )
 
     @property
     def size(self) -> int:
-        return self.layers * self.channels * self.width**2
+        return self.layers * self.width**2
 
     @property
     def reach(self) -> int:
@@ -60,7 +59,9 @@ class PatchShape(eqx.Module):
         spectra = self.smoothing((planes.shape[1], planes.shape[2]), planes.dtype)
         return [planes] + [apply_filter(planes, spectrum) for spectrum in spectra[1:]]
 
-    def cut(self, pyramid: list[Array], rows: Int[Array, " m"], columns: Int[Array, " n"]) -> Float[Array, "m n size"]:
+    def cut(
+        self, pyramid: list[Array], rows: Int[Array, " m"], columns: Int[Array, " n"]
+    ) -> Float[Array, "C m n size"]:
         """The patch-pyramids centred on a lattice, with their means still in."""
         patches = []
         for layer, planes in enumerate(pyramid):
@@ -69,7 +70,7 @@ class PatchShape(eqx.Module):
             strips = jnp.moveaxis(planes, 1, 0)[(rows[:, None] + taps) % planes.shape[1]]
             strips = jax.lax.optimization_barrier(jnp.moveaxis(strips, 3, 0))
             cells = strips[(columns[:, None] + taps) % planes.shape[2]]
-            patches.append(cells.transpose(2, 0, 4, 3, 1).reshape(len(rows), len(columns), -1))
+            patches.append(cells.transpose(4, 2, 0, 3, 1).reshape(len(planes), len(rows), len(columns), -1))
         return jnp.concatenate(patches, -1)
 
     def without_means(self, patches: Float[Array, "*n size"]) -> Float[Array, "*n size"]:
@@ -79,9 +80,9 @@ class PatchShape(eqx.Module):
     def paste(self, patches: Array, rows: Array, columns: Array, like: Array, taper: float) -> list[Array]:
         """Average overlapping patches into one picture a layer. `taper` in [0, 1) lowers the weight of their rims."""
         profile = jnp.asarray(1 - taper * np.linspace(-1, 1, self.width) ** 2, like.dtype)
-        window = jnp.tile(jnp.outer(profile, profile).ravel(), self.layers * self.channels)
+        window = jnp.tile(jnp.outer(profile, profile).ravel(), self.layers)
         transpose = jax.vjp(lambda pyramid: self.cut(pyramid, rows, columns), [like] * self.layers)[1]
-        finest, *coarser = transpose(patches * window[None, None])[0]
+        finest, *coarser = transpose(patches * window[None, None, None])[0]
         down, across = (
             jnp.zeros(side, like.dtype).at[(centres[:, None] + self.taps(0)[None]) % side].add(profile[None])
             for centres, side in zip((rows, columns), like.shape[1:], strict=True)

@@ -42,7 +42,7 @@ def smooth_penalty(observation: Observation) -> Array:
 
 def smooth_start(observation: Observation) -> DataStep:
     """A first estimate, whose main use is to fill in the scene beyond the frame."""
-    return data_step(observation, observation.pixels, smooth_penalty(observation), iterations=10)
+    return data_step(observation, observation.pixels, smooth_penalty(observation), iterations=6)
 
 
 def iterate(

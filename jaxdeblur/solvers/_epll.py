@@ -39,17 +39,12 @@ class Schedule(eqx.Module):
         return Schedule(*np.float32([np.exp(log_betas), 0.57 + 0.3 * progress, couplings, relaxations]))  # pyright: ignore
 
 
-def shipped_prior(name: str) -> PatchPrior:
-    return storage.shipped(name, PatchPrior, GMM, PatchShape)
-
-
 class EPLL(AbstractSolver):
     """Minimise λ/2 ‖Hx − y‖² − Σ_i log p([x]^i) over x, for a mixture p of patch-pyramids, by half-quadratic splitting.
 
     Args:
         prior: a `PatchPrior`, or a `GMM` of mean-free square grey patches. The default is the shipped one.
-        colour_prior: for RGB pictures. The default is the shipped one, unless `prior` is given: then that serves for
-            brightness and for two colour differences.
+            It serves colour pictures too; `PatchPrior.z_step` says how.
         stride: the spacing of the patches. 1 takes them all, as the paper does; time goes as 1 / stride².
         rank: choose each patch's component from this many of the prior's coordinates; None uses all.
         schedule: the default is `Schedule.tuned(9)`.
@@ -58,7 +53,6 @@ class EPLL(AbstractSolver):
     """
 
     prior: PatchPrior
-    colour_prior: PatchPrior | None
     schedule: Schedule
     noise_rule: AdaptiveNoise | None
     stride: int = eqx.field(static=True)
@@ -69,22 +63,19 @@ class EPLL(AbstractSolver):
         self,
         prior: PatchPrior | GMM | None = None,
         *,
-        colour_prior: PatchPrior | None = None,
         stride: int = 4,
         rank: int | None = 44,
         schedule: Schedule | None = None,
         noise_rule: AdaptiveNoise | None = None,
         taper: float = 0.7,
     ) -> None:
-        if prior is None:
-            prior, colour_prior = shipped_prior("gmm-grey"), colour_prior or shipped_prior("gmm-colour")
+        prior = prior or storage.shipped("gmm", PatchPrior, GMM, PatchShape)
         self.prior = PatchPrior.from_gmm(prior) if isinstance(prior, GMM) else prior
-        self.colour_prior = self.prior if self.prior.shape.channels == 3 else colour_prior
         self.schedule = Schedule.tuned(9) if schedule is None else schedule
         self.noise_rule, self.stride, self.rank, self.taper = noise_rule, stride, rank, taper
 
     def __check_init__(self) -> None:
-        width = min(prior.shape.width for prior in (self.prior, self.colour_prior) if prior is not None)
+        width = self.prior.shape.width
         if not 1 <= self.stride <= width:
             raise ValueError(f"the stride must be from 1 to the patch width, {width}, not {self.stride}")
         if not 0 <= self.taper < 1 or (self.rank is not None and self.rank < 1):
@@ -95,13 +86,6 @@ class EPLL(AbstractSolver):
         """The preset `epll-fast`."""
         return EPLL(stride=6, rank=20, schedule=Schedule.tuned(5))
 
-    def prior_for(self, channels: int) -> PatchPrior:
-        if channels == 3 and self.colour_prior is not None:
-            return self.colour_prior
-        if self.prior.shape.channels == 3:
-            raise ValueError("this prior is for colour pictures; give a grey one, or pass an RGB picture")
-        return self.prior
-
     def __call__(self, observation: Observation, local: LocalPriors | None = None) -> Restoration:
         planes, variances = self.trajectory(observation, local)
         return Restoration(observation.crop(planes[-1]), jnp.sqrt(variances[-1]))
@@ -109,22 +93,21 @@ class EPLL(AbstractSolver):
     def trajectory(self, observation: Observation, local: LocalPriors | None = None) -> tuple[Array, Array]:
         """The estimate on the observation's grid, and the noise variance, at every iteration."""
         dtype = observation.pixels.dtype
-        prior = self.prior_for(len(observation.pixels))
-        smoothing = prior.shape.smoothing(observation.grid, dtype)
+        smoothing = self.prior.shape.smoothing(observation.grid, dtype)
         stiffness = sum(2**layer * spectrum**2 for layer, spectrum in enumerate(smoothing))
 
         def advance(state: tuple[Array, Array], settings: tuple[Schedule, Array]) -> tuple[tuple[Array, Array], tuple]:
             (planes, warm_start), (now, shift) = state, settings
             variance = observation.noise_variance(planes, self.noise_rule)
             beta = jnp.asarray(now.betas * (TYPICAL_NOISE**2 / variance) ** (now.exponents / 2))
-            finest, *coarser = self._corrections(observation, prior, planes, beta, shift, local)
+            finest, *coarser = self._corrections(observation, planes, beta, shift, local)
             if coarser:
                 layers = enumerate(zip(coarser, smoothing[1:], strict=True), 1)
                 pulls = sum(apply_filter(change, 2**layer * spectrum) for layer, (change, spectrum) in layers)
                 finest = apply_filter(finest + pulls, 1 / jnp.asarray(stiffness))
-            penalty = variance * now.couplings * beta * stiffness / prior.shape.layers
+            penalty = variance * now.couplings * beta * stiffness / self.prior.shape.layers
             target = planes + (1 + now.relaxations) * finest
-            step = data_step(observation, target, penalty, warm_start=warm_start, iterations=3)
+            step = data_step(observation, target, penalty, warm_start=warm_start, iterations=2)
             return (step.planes, step.warm_start), (step.planes, variance)
 
         # Move the lattice every iteration, along a low-discrepancy sequence, or it would print itself on the picture.
@@ -134,26 +117,15 @@ class EPLL(AbstractSolver):
         return iterate(advance, tuple(smooth_start(observation)), (schedule, shifts), observation)[1]  # pyright: ignore
 
     def _corrections(
-        self,
-        observation: Observation,
-        prior: PatchPrior,
-        planes: Array,
-        beta: Array,
-        shift: Array,
-        local: LocalPriors | None,
+        self, observation: Observation, planes: Array, beta: Array, shift: Array, local: LocalPriors | None
     ) -> list[Array]:
         """The mean of z − [x] over the patches, as one picture a layer."""
-        if len(planes) != prior.shape.channels:
-            # Brightness and colour differences each have a third of a channel's noise variance.
-            parts = [
-                self._corrections(observation, prior, part[None], 3 * beta, shift, local if n == 0 else None)
-                for n, part in enumerate(to_opponent(planes))
-            ]
-            return [from_opponent(jnp.concatenate(layer)) for layer in zip(*parts, strict=True)]
         rows, columns = (
             start + shift[axis] + jnp.arange(0, side, self.stride, dtype=jnp.int32)
             for axis, (start, side) in enumerate(zip(observation.origin, observation.grid, strict=True))
         )
-        patches = prior.shape.cut(prior.shape.pyramid(planes), rows, columns)
-        cleaned = prior.z_step(patches, beta, rank=self.rank, local=local, stride=self.stride)
-        return prior.shape.paste(cleaned - patches, rows, columns, planes, self.taper)
+        shape = self.prior.shape
+        patches = shape.cut(shape.pyramid(to_opponent(planes)), rows, columns)
+        # Brightness and colour differences each have a third of one colour's noise variance.
+        cleaned = self.prior.z_step(patches, len(planes) * beta, rank=self.rank, local=local, stride=self.stride)
+        return [from_opponent(layer) for layer in shape.paste(cleaned - patches, rows, columns, planes, self.taper)]

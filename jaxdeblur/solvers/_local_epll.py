@@ -59,15 +59,15 @@ class LocalEPLL(AbstractSolver):
     def __call__(self, observation: Observation, local: LocalPriors | None = None) -> Restoration:
         return self.epll(observation, local)
 
-    def learn(self, crops: Float[Array, "neighbours C side side"], active: Int[Array, ""], key: PRNGKeyArray) -> GMM:
+    def learn(self, crops: Float[Array, "neighbours side side"], active: Int[Array, ""], key: PRNGKeyArray) -> GMM:
         """One crop's prior, with `active` components, from neighbours that have a margin of the patches' reach."""
-        prior = self.epll.prior_for(crops.shape[1])
+        prior = self.epll.prior
         shape = prior.shape
         lattice = shape.reach + jnp.arange(0, CROP - self.spacing + 1, self.spacing)
         shifts = jax.random.randint(key, (len(crops), 2), 0, self.spacing)
-        patches = jax.vmap(lambda crop, shift: shape.cut(shape.pyramid(crop), lattice + shift[0], lattice + shift[1]))(
-            crops, shifts
-        )
+        patches = jax.vmap(
+            lambda crop, shift: shape.cut(shape.pyramid(crop[None]), lattice + shift[0], lattice + shift[1])
+        )(crops, shifts)
         points = prior.coordinates(shape.without_means(patches.reshape(-1, shape.size)))
         start = prior.commonest(points, self.components[1]) if self.additions else None
         count = self.components[1] if start is None else len(start.logits)

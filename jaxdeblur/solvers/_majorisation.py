@@ -37,6 +37,11 @@ class Majorisation(AbstractSolver):
         if self.iterations < 1 or self.inner < 1:
             raise ValueError(f"iterations and inner must be at least 1, not {self.iterations} and {self.inner}")
 
+    @staticmethod
+    def noise_adaptive_tv() -> "Majorisation":
+        """Jin's TV+NA (Eq. 48). The paper gives no strength or σ; these were tuned for shake and 0.4% to 4% noise."""
+        return Majorisation(TotalVariation(2.8, 0.006), noise_rule=AdaptiveNoise(0.09))
+
     def objective(self, observation: Observation, planes: Float[Array, "C H W"]) -> Float[Array, ""]:
         """What is minimised: Eq. 44 at a fixed noise level, or Eq. 46 under +NA."""
         if observation.noise_known or self.noise_rule is None:

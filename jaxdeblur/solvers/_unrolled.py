@@ -10,7 +10,7 @@ from ..optics import Observation, apply_filter, data_step, from_opponent, gradie
 from ..priors import Block, Convolution, Features, Guide, StageNetwork, fold_planes, guide_evidence
 from ._base import TYPICAL_NOISE, AbstractSolver, Restoration, iterate, smooth_penalty, smooth_start
 
-_WARM_ITERATIONS = 5
+_WARM_ITERATIONS = 2
 _MIRRORS = ((), (1, 2), (1,), (2,))
 # A stage's planes. Those for brightness come first, so that grey pictures use a prefix of the same weights.
 _GREY_INPUTS, _COLOUR_INPUTS = 4, 10

@@ -16,7 +16,7 @@ class Wiener(AbstractSolver):
 
     prior: Gaussian = eqx.field(default_factory=Gaussian)
     tempering: float = eqx.field(default=0.25, static=True, kw_only=True)
-    iterations: int = eqx.field(default=12, static=True, kw_only=True)
+    iterations: int = eqx.field(default=7, static=True, kw_only=True)
 
     def __call__(self, observation: Observation) -> Restoration:
         variance = tempered(observation.noise**2, self.tempering)

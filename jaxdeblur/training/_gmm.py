@@ -20,21 +20,20 @@ def train_gmm(
     *,
     components: int,
     patches: int = 2_000_000,
-    dimensions: int | None = None,
     steps: int = 60,
     seed: int = 0,
     announce: Callable[[str], None] = lambda _: None,
 ) -> PatchPrior:
     """Fit a mixture to random patch-pyramids of sharp RGB `pictures` in [0, 1], by mini-batch EM.
 
-    The mixture lives in the first `dimensions` principal components; by default, all that have any variance.
+    The mixture lives in the principal components of their brightness.
     """
     announce(f"Cutting {patches:,} patches")
     samples = _sample_patches(np.random.default_rng(seed), pictures, shape, patches)
     samples *= np.sqrt(shape.precisions, dtype=np.float32)
     some = samples[:: max(len(samples) // 200_000, 1)].astype(np.float64)
-    free = shape.size - shape.layers * shape.channels
-    basis = np.linalg.eigh(some.T @ some)[1][:, ::-1][:, : min(dimensions or free, free)].astype(np.float32)
+    free = shape.size - shape.layers
+    basis = np.linalg.eigh(some.T @ some)[1][:, ::-1][:, :free].astype(np.float32)
     announce(f"Fitting {components} components in {basis.shape[1]} dimensions")
     key = jax.random.key(seed)
     gmm = fit_gmm(samples @ basis, components, key=key, iterations=steps, batch_size=_BATCH, ridge=_RIDGE)
@@ -53,4 +52,4 @@ def _sample_patches(
         return shape.without_means(shape.cut(pyramid, centres, centres)).reshape(-1, shape.size)
 
     crops = (photo(rng, pictures, side) for _ in range(-(-count // len(centres) ** 2)))
-    return np.concatenate([cut(crop if shape.channels == 3 else to_grey(crop)) for crop in crops])[:count]
+    return np.concatenate([cut(to_grey(crop)) for crop in crops])[:count]

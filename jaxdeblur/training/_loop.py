@@ -15,6 +15,8 @@ from jaxtyping import Array
 from .._devices import sharded
 from ..storage import replacing
 
+CHECKPOINT_SECONDS = 60
+
 Model = TypeVar("Model", bound=eqx.Module)
 Progress = Callable[[int, int, float], None]
 """Called after each step with the steps done, the steps in all, and the loss."""
@@ -30,7 +32,6 @@ def fit(
     checkpoint: Path | None = None,
     run: str = "",
     progress: Progress | None = None,
-    checkpoint_seconds: float = 60,
 ) -> Model:
     """Minimise `loss(model, batch(step))` for `steps` steps.
 
@@ -61,7 +62,7 @@ def fit(
     saved_at = time.monotonic()
     for step in range(done, steps):
         state, value = update(state, batch(step))
-        if checkpoint is not None and (step + 1 == steps or time.monotonic() - saved_at >= checkpoint_seconds):
+        if checkpoint is not None and (step + 1 == steps or time.monotonic() - saved_at >= CHECKPOINT_SECONDS):
             _write_checkpoint(checkpoint, state, run, step + 1)
             saved_at = time.monotonic()
         if progress is not None:

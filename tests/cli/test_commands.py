@@ -1,0 +1,182 @@
+import json
+import signal
+import socket
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+
+import jaxdeblur
+from jaxdeblur.cli import main
+from tests.scenes import SHAKE, motorcycle, observe, psnr, python, scene
+
+BLURRY, SHARP = observe(scene())
+QUICK = ["--psf", "k.npy", "--method", "wiener"]
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """The command line in this process, in a folder that holds a.png and its PSF."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    np.save("k.npy", SHAKE)
+    Image.fromarray(np.uint8(255 * BLURRY.clip(0, 1))).save("a.png")
+
+    def run(*arguments, status=0):
+        monkeypatch.setattr(sys, "argv", ["jaxdeblur", *arguments])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        captured = capsys.readouterr()
+        assert (stopped.value.code or 0) == status, captured.err
+        return captured
+
+    return run
+
+
+def folder_of(*names):
+    Path("in").mkdir()
+    for name in names:
+        Path("in", name).write_bytes(Path("a.png").read_bytes())
+
+
+@pytest.mark.parametrize("options", [[], ["--light", "linear"], ["--noise", "2.6", "--saturation", "inf"]])
+def test_a_file_is_restored(run, options):
+    report = json.loads(run("deblur", "a.png", "--psf", "k.npy", "-o", "b.png", "--json", *options).out)[0]
+    assert psnr(np.asarray(Image.open("b.png")) / 255, SHARP) > psnr(BLURRY, SHARP) + (0 if "linear" in options else 5)
+    assert "linear" in options or report["noise"] == pytest.approx(2.55, rel=0.2)
+
+
+def test_blur_then_deblur_with_a_folder_of_examples(run):
+    Path("examples").mkdir()
+    Image.fromarray(np.uint8(255 * motorcycle()[1])).save("examples/view.png")
+    Image.fromarray(np.uint16(65535 * scene(192, 192))).save("sharp.png")
+    run("blur", "sharp.png", "--psf", "motion:15,30", "--noise", "0.01", "-o", "blurred.png")
+    said = run("deblur", "blurred.png", "--psf", "motion:15,30", "--example", "examples", "-o", "out.png").err
+    assert "view.png helped over" in said
+    assert np.asarray(Image.open("out.png")).dtype == np.uint16
+
+
+def test_a_stack_is_restored_plane_by_plane_and_clipping_is_counted(run):
+    tifffile.imwrite("s.tif", np.uint16(65000 * np.stack([BLURRY, BLURRY[::-1]]).clip(0, 1) / BLURRY.max()))
+    said = run("deblur", "s.tif", *QUICK, "-o", "t.tif").err
+    assert "2 planes" in said
+    assert "--depth float" in said
+    run("deblur", "s.tif", *QUICK, "--depth", "float", "-o", "f.tif")
+    assert tifffile.imread("f.tif").max() > 1
+
+
+def test_a_batch_survives_a_bad_file_and_can_be_rerun(run):
+    folder_of("a.png", "[red]\x1b[2J.png", ".hidden.png")
+    Path("in/bad.png").write_text("oops")
+    captured = run("deblur", "in", *QUICK, "-o", "out", "--json", status=1)
+    assert [record["status"] for record in json.loads(captured.out)] == ["done", "done", "failed"]
+    assert "[red]\\x1b[2J.png" in captured.err
+    assert len(list(Path("out").iterdir())) == 2
+    Path("in/bad.png").write_bytes(Path("a.png").read_bytes())
+    captured = run("deblur", "in", *QUICK, "-o", "out", "--json", "--skip-existing")
+    assert [record["status"] for record in json.loads(captured.out)] == ["skipped", "skipped", "done"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["a.png", "-o", "a.png"], "--force"),
+        (["gone.png", "-o", "b.png"], "gone.png: No such file"),
+        (["a.png", "-o", "gone/b.png"], "cannot write there"),
+        (["a.png", "-o", "b.gif"], "cannot write this format"),
+        (["a.png", "-o", "b.jpg", "--depth", "16"], "cannot hold depth 16"),
+        (["a.png", "in/A.png", "-o", "out"], "would both be written"),
+        (["a.png", "-o", "b.png", "--psf", "disc:big"], "disc:RADIUS"),
+        (["a.png", "-o", "b.png", "--method", "magic"], "one of unrolled"),
+        (["a.png", "-o", "b.png", "--model", "a.png"], "not a usable jaxdeblur model"),
+        (["a.png", "-o", "b.png", "--example", "gone"], "no such example"),
+    ],
+)
+def test_failures_are_one_line_and_leave_nothing(run, arguments, cause):
+    folder_of("A.png")
+    before = sorted(Path().rglob("*"))
+    (line,) = run("deblur", *arguments, status=1).err.splitlines()
+    assert cause in line
+    assert sorted(Path().rglob("*")) == before
+
+
+def test_a_usage_error_is_one_line(run):
+    assert len(run("deblur", "a.png", status=2).err.splitlines()) == 1
+
+
+def test_psf_from_a_bead(run):
+    np.save("bead.npy", 50 + 1e4 * np.pad(jaxdeblur.psf.gaussian(1.5), ((3, 20), (9, 4))))
+    run("psf", "bead.npy", "--measured", "-o", "bead.csv")
+    assert np.loadtxt("bead.csv", delimiter=",").max() == pytest.approx(jaxdeblur.psf.gaussian(1.5).max(), rel=0.02)
+
+
+def test_a_trained_prior_can_be_used(run):
+    Image.fromarray(np.uint8(255 * motorcycle()[1])).save("sharp.png")
+    run(
+        "train",
+        "gmm",
+        "sharp.png",
+        "--width",
+        "5",
+        "--components",
+        "4",
+        "--patches",
+        "5000",
+        "--steps",
+        "3",
+        "-o",
+        "prior",
+    )
+    run("deblur", "a.png", "--psf", "k.npy", "--model", "prior", "-o", "b.png")
+    assert psnr(np.asarray(Image.open("b.png")) / 255, SHARP) > psnr(BLURRY, SHARP) + 4
+
+
+def test_the_demo_gains_from_its_example(run):
+    blurred, alone, guided = (float(line.split()[-2]) for line in run("demo").out.splitlines())
+    assert blurred + 8 < alone < guided - 1
+    assert Image.open("demo/comparison.png").width > 2000
+
+
+def test_the_cache_is_kept_and_damage_to_it_is_harmless(run, tmp_path, monkeypatch):
+    monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR")
+    command, home = (
+        ["-m", "jaxdeblur", "deblur", "a.png", *QUICK],
+        {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path)},
+    )
+    python(*command, "-o", "first.png", **home)
+    entries = list(tmp_path.glob("**/jaxdeblur/*"))
+    assert entries
+    for entry in entries:
+        entry.write_bytes(entry.read_bytes()[:99])
+    assert "Warning" not in python(*command, "-o", "second.png", **home).stderr
+    np.testing.assert_array_equal(Image.open("first.png"), Image.open("second.png"))
+
+
+def test_two_processes_share_a_batch(run):
+    folder_of("1.png", "2.png", "3.png")
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    command = [
+        "-m",
+        "jaxdeblur",
+        "deblur",
+        "in",
+        *QUICK,
+        "-o",
+        "out",
+        "--json",
+        "--coordinator",
+        address,
+        "--processes",
+        2,
+    ]
+    with ThreadPoolExecutor(2) as pool:
+        results = list(pool.map(lambda number: python(*command, "--process", number), range(2)))
+    assert [len(json.loads(result.stdout)) for result in results] == [2, 1]
+    run("deblur", "a.png", *QUICK, "-o", "alone.png")
+    for number in 1, 2, 3:
+        np.testing.assert_array_equal(Image.open(f"out/{number}.png"), Image.open("alone.png"))

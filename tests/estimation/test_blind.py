@@ -1,0 +1,66 @@
+import numpy as np
+import pytest
+import scipy.signal
+from scipy import ndimage
+
+import jaxdeblur
+from tests.scenes import motorcycle, observe, scene
+
+SCENE = scene(274, 274, top=120, left=240)
+KERNEL = jaxdeblur.psf.shake(np.random.default_rng(5), 19)
+
+
+def likeness(estimate, truth):
+    estimate, truth = (ndimage.gaussian_filter(np.pad(kernel, 3), 0.7) for kernel in (estimate, truth))
+    return scipy.signal.correlate(estimate, truth).max() / np.linalg.norm(estimate) / np.linalg.norm(truth)
+
+
+@pytest.mark.parametrize(
+    "kernel", [KERNEL, jaxdeblur.psf.disc(4), jaxdeblur.psf.gaussian(1.8)], ids=["shake", "defocus", "soft"]
+)
+def test_the_blur_is_found(kernel):
+    result = jaxdeblur.deblur(observe(SCENE, kernel)[0][:256, :256])
+    assert result.psf.sum() == pytest.approx(1)
+    assert likeness(result.psf, kernel) > 0.9
+
+
+def test_noise_does_not_pass_for_sharpness():
+    assert likeness(jaxdeblur.estimate_psf(observe(SCENE, KERNEL, noise=0.04)[0], size=25), KERNEL) > 0.75
+
+
+def test_the_sharpest_frame_of_a_burst_gives_the_psf():
+    burst = [observe(SCENE, KERNEL.T)[0], motorcycle()[1]]
+    result = jaxdeblur.deblur(observe(SCENE, KERNEL)[0], examples=burst)
+    assert "against the examples" in result.notes[0]
+    assert likeness(result.psf, KERNEL) > 0.95
+
+
+def test_a_grid_follows_blur_that_varies():
+    kernels = np.array([[ndimage.rotate(KERNEL, angle, reshape=False, order=1) for angle in (-12, 12)]])
+    blurry = np.asarray(jaxdeblur.blur(scene(280, 640, top=120, left=60), jaxdeblur.PSFGrid(kernels)))
+    left, right = jaxdeblur.estimate_psf(blurry, size=25, grid=(1, 2)).kernels[0]
+    assert likeness(left, kernels[0, 0]) > likeness(left, kernels[0, 1])
+    assert likeness(right, kernels[0, 1]) > likeness(right, kernels[0, 0])
+
+
+def portrait():
+    picture = ndimage.gaussian_filter(SCENE, 5)
+    picture[90:190, 90:190] = SCENE[90:190, 90:190]
+    return picture
+
+
+@pytest.mark.parametrize(
+    ("picture", "reason"),
+    [
+        (motorcycle()[0], "already sharp"),
+        (portrait(), "already sharp"),
+        (np.full((99, 99), 7, np.uint8), "no edge"),
+        (np.random.default_rng(0).normal(size=(200, 200)), "no edge"),
+        (SCENE[:9, :9], "too little"),
+    ],
+    ids=["sharp", "soft background", "flat", "noise", "tiny"],
+)
+def test_what_is_not_blurred_is_left_alone(picture, reason):
+    result = jaxdeblur.deblur(picture)
+    np.testing.assert_allclose(result.image, picture, atol=1e-6)
+    assert reason in result.notes[0]

@@ -1,0 +1,71 @@
+import functools
+
+import jax
+import numpy as np
+import pytest
+
+import jaxdeblur
+from jaxdeblur import _restore
+from jaxdeblur._tiling import plan_tiles
+from tests.scenes import SHAKE, motorcycle, observe, psnr, python, scene
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_tiles_cover_each_pixel_once_and_overlap(seed):
+    rng = np.random.default_rng(seed)
+    shape, size = tuple(rng.integers(300, 4000, 2)), int(rng.choice([9, 29, 97, 257]))
+    tiles, count = plan_tiles(shape, size), np.zeros(shape, np.uint8)
+    for tile in tiles:
+        count[tile.kept] += 1
+        for span, side in zip(tile, shape, strict=True):
+            assert span.first == 0 or span.first - span.start >= size
+            assert span.start + span.length - span.last >= (0 if span.last == side else size)
+    assert (count == 1).all()
+    assert len({(tile.rows.length, tile.columns.length) for tile in tiles}) == 1
+
+
+def test_mixed_sizes_share_a_few_shapes():
+    plans = [plan_tiles((height, 1_000_000 // height), 29) for height in range(800, 1250, 20)]
+    assert len({(plan[0].rows.length, plan[0].columns.length) for plan in plans}) <= 5
+
+
+@pytest.mark.parametrize("case", ["plain", "example", "grid", "traced"])
+def test_tiled_equals_untiled(case, monkeypatch):
+    sharp, psf, options = scene(260, 260, top=120, left=240), SHAKE, {}
+    if case == "grid":
+        psf, options = jaxdeblur.PSFGrid([[np.rot90(SHAKE, n) for n in range(7)]]), {"method": "wiener"}
+    elif case == "example":
+        options = {"examples": [motorcycle()[1]]}
+    elif case == "traced":
+        options = {"method": "wiener"}
+    blurry = np.float32(jaxdeblur.blur(sharp, psf) + np.random.default_rng(0).normal(0, 0.01, (252, 252)))
+    restore = functools.partial(jaxdeblur.deblur, psf=psf, **options)
+    whole = restore(blurry).image
+    monkeypatch.setattr(_restore, "plan_tiles", functools.partial(plan_tiles, largest=192))
+    tiled = (jax.jit(restore) if case == "traced" else restore)(blurry).image
+    sharp = jaxdeblur.crop_like(sharp, psf)
+    assert not np.array_equal(tiled, whole)
+    assert psnr(tiled, sharp) > psnr(whole, sharp) - 0.05
+
+
+SPREAD = """
+import sys, jax, numpy as np, optax, jaxdeblur
+from jaxdeblur.training import fit
+rng = np.random.default_rng(0)
+picture, kernel = np.kron(rng.random((8, 320)), np.ones((8, 8))) + rng.normal(0, 0.01, (64, 2560)), jaxdeblur.psf.disc(2)
+tiled = jaxdeblur.deblur(picture, kernel, method="wiener").image
+solver = jaxdeblur.LocalEPLL(jaxdeblur.EPLL(schedule=jaxdeblur.Schedule.tuned(2)), neighbours=2, components=(2, 3))
+local = jaxdeblur.deblur(picture[:, :96], kernel, method=solver, examples=[picture[:, 96:300]]).image
+loss = lambda prior, batch: ((prior.strength - batch) ** 2).mean()
+trained = fit(jaxdeblur.Gaussian(), loss, lambda step: np.arange(4.0) + step, optax.sgd(0.1), steps=3)
+np.savez(sys.argv[1], tiled=tiled, local=local, trained=trained.strength, devices=jax.local_device_count())
+"""
+
+
+def test_several_devices_give_the_results_of_one(tmp_path):
+    for count in "12":
+        python("-c", SPREAD, tmp_path / count, JAX_NUM_CPU_DEVICES=count)
+    one, two = (np.load(tmp_path / f"{count}.npz") for count in "12")
+    assert two["devices"] == 2
+    for name in "tiled", "local", "trained":
+        np.testing.assert_allclose(two[name], one[name], atol=1e-4)

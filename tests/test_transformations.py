@@ -1,0 +1,126 @@
+"""Every method under jit, vmap and grad."""
+
+import re
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+
+import jaxdeblur
+from jaxdeblur._methods import choose
+from tests.scenes import METHODS, SHAKE, observe, python, scene
+
+BLURRY = observe(scene(40, 44))[0]
+each_method = pytest.mark.parametrize("method", METHODS)
+
+
+@each_method
+def test_jit_and_vmap_agree_with_the_plain_call_and_trace_once(method):
+    traces = []
+
+    @jax.jit
+    @jax.vmap
+    def restore(image, psf):
+        traces.append(None)
+        return jaxdeblur.deblur(image, psf, method=method)
+
+    images, psfs = np.stack([BLURRY, 3 * BLURRY[::-1]]), np.stack([SHAKE, SHAKE[::-1]])
+    restore(2 * images, psfs[::-1])
+    results = restore(images, psfs)
+    plain = jaxdeblur.deblur(images[1], psfs[1], method=method)
+    assert len(traces) == 1
+    assert np.abs(results.image[1] - plain.image).mean() < 2e-4
+    assert results.noise[1] == pytest.approx(plain.noise, rel=1e-3)
+
+
+@each_method
+def test_float64_gradients_match_finite_differences_and_are_finite_on_flat_pictures(method, x64):
+    rng = np.random.default_rng(0)
+    solver = jax.tree.map(np.float64, choose(method))
+    probe = rng.normal(size=BLURRY.shape)
+
+    def loss(arguments):
+        image, psf, noise, solver = arguments
+        restored = jaxdeblur.deblur(image, psf, noise=noise, method=solver).image
+        assert restored.dtype == np.float64
+        return jnp.vdot(restored, probe)
+
+    evaluate = jax.jit(jax.value_and_grad(loss))
+    point = (np.float64(BLURRY), np.float64(SHAKE) + 1e-3, np.float64(0.012), solver)
+    _, gradient = evaluate(point)
+    for index in range(4):
+        direction = jax.tree.map(lambda leaf: leaf * rng.normal(size=leaf.shape), point[index])
+
+        def moved(step, index=index, direction=direction):
+            part = jax.tree.map(lambda leaf, change: leaf + step * change, point[index], direction)
+            return evaluate((*point[:index], part, *point[index + 1 :]))[0]
+
+        expected = (moved(1e-8) - moved(-1e-8)) / 2e-8
+        assert optax.tree.vdot(gradient[index], direction) == pytest.approx(expected, rel=2e-3, abs=1e-5)
+    for level in 0.0, 0.5:
+        _, gradient = evaluate((np.full_like(point[0], level), *point[1:]))
+        assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(gradient))
+
+
+@pytest.mark.parametrize("method", ["tv", "epll-fast"])
+def test_vmap_of_grad_is_finite_in_float32_with_the_noise_estimated(method):
+    def loss(image, psf):
+        return jnp.sum(jaxdeblur.deblur(image, psf, method=method).image ** 2)
+
+    holed = BLURRY.copy()
+    holed[5, 5] = np.nan
+    images = np.stack([holed, np.zeros_like(BLURRY), np.ones_like(BLURRY)])
+    gradients = jax.jit(jax.vmap(jax.grad(loss, (0, 1)), (0, None)))(images, SHAKE)
+    assert all(np.isfinite(leaf).all() and leaf[0].any() for leaf in gradients)
+
+
+@each_method
+def test_it_lowers_for_accelerators_with_no_host_callback(method):
+    function = jax.jit(lambda image, psf: jaxdeblur.deblur(image, psf, method=method).image)
+    text = jax.export.export(function, platforms=["cuda", "tpu"])(np.dstack([BLURRY] * 3), SHAKE).mlir_module()
+    assert not re.search("callback|lapack", text)
+    products = re.findall(r".*stablehlo\.(?:dot_general|convolution).*", text)
+    assert products
+    assert all("HIGHEST" in line for line in products)
+
+
+def test_differentiating_a_large_solve_fits_in_two_gigabytes():
+    def loss(solver, image, psf):
+        return jaxdeblur.deblur(image, psf, method=solver).image.sum()
+
+    lowered = jax.jit(jax.grad(loss, (0, 1, 2))).lower(choose(None), np.ones((512, 512), np.float32), SHAKE)
+    assert lowered.compile().memory_analysis().temp_size_in_bytes < 1.5e9
+
+
+def test_new_values_do_not_recompile(caplog):
+    jaxdeblur.deblur(BLURRY, SHAKE, noise=0.01, method="wiener")
+    with jax.log_compiles():
+        solver = jaxdeblur.Wiener(jaxdeblur.Gaussian(9.0))
+        jaxdeblur.deblur(7 * BLURRY[1:], jaxdeblur.psf.disc(2), noise=0.3, method=solver)
+    assert "Compiling" not in caplog.text
+
+
+def test_an_optax_update_leaves_a_mixture_valid():
+    gmm = jaxdeblur.EPLL().prior.gmm
+    points, optimiser = gmm.sample(jax.random.key(0), 50), optax.adam(0.01)
+    gradient = eqx.filter_jit(jax.grad(lambda gmm: gmm.log_prob(points).mean()))(gmm)
+    updated = optax.apply_updates(gmm, optimiser.update(gradient, optimiser.init(gmm))[0])
+    assert updated.weights.sum() == pytest.approx(1)
+    assert np.linalg.eigvalsh(np.float64(updated.covariances)).min() > -1e-6
+    assert np.isfinite(updated.log_prob(points)).all()
+
+
+def test_importing_is_lazy_and_changes_nothing():
+    python(
+        "-c",
+        "import sys, jaxdeblur, jaxdeblur.cli\n"
+        "assert 'jax' not in sys.modules\n"
+        "import jax\n"
+        "before = dict(jax.config.values)\n"
+        "jaxdeblur.deblur, jaxdeblur.EPLL\n"
+        "assert before.items() <= jax.config.values.items() and not jax.live_arrays()\n"
+        "assert not {'cv2', 'OpenImageIO', 'skimage', 'PIL', 'astropy'} & set(sys.modules)",
+    )
