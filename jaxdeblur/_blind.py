@@ -24,8 +24,6 @@ class Finding(NamedTuple):
     psf: Any
     note: str
     sharp: bool = False
-    error: float = 0.0
-    """How much of the photo the PSF may fail to explain, as a share of its range."""
 
 
 def estimate_psf(
@@ -81,18 +79,17 @@ def find_blur(
     if softness <= _SHARP:
         return unchanged("its sharpest edges are already sharp in every direction")
 
-    kernel, error = estimation.estimate_blur(photo, choose(None), size=size, soft=_SHARP)
+    kernel = estimation.estimate_blur(photo, choose(None), size=size, soft=_SHARP)
     note = "The blur was estimated from the picture."
     if len(examples):
         rough = Problem(picture[..., :3], prepare_psf(kernel, kernel.shape), found)
         placed = [e for e in place_examples(rough, examples)[0] if len(e.placement.pairs)]
-        softnesses = [_softness(estimation.Photo(e.picture, 0.0)) for e in placed]
-        limit = min(max(_SHARP, 1.1 * np.nanmin([*softnesses, np.inf])), 0.6 * softness + 0.3)
-        sharp = [(e.picture, e.placement) for e, own in zip(placed, softnesses, strict=True) if own <= limit]
+        sharpest = min((e.softness for e in placed), default=0)
+        sharp = [(e.picture, e.placement) for e in placed if e.softness <= max(_SHARP, 1.1 * sharpest)]
         better = estimation.psf_from_example(photo, kernel, choose(None), sharp) if sharp else None
         if better is not None:
             kernel, note = better, "The blur was measured against the examples."
-    return Finding(kernel if grid is None else estimation.vary_over_frame(photo, kernel, grid), note, error=error)
+    return Finding(kernel if grid is None else estimation.vary_over_frame(photo, kernel, grid), note)
 
 
 def _photo(picture: np.ndarray, found: Any, mask: np.ndarray | None) -> estimation.Photo:

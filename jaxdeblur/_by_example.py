@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
-import cv2
 import numpy as np
 from jaxtyping import ArrayLike
 
@@ -13,6 +12,7 @@ from ._checks import checked_picture
 from ._methods import choose
 from ._restore import Problem, Progress, TileData, restore
 from ._tiling import Tile, plan_tiles
+from .estimation import edge_softness
 from .optics import estimate_noise, kernel_shape, mean_kernel, prepare_psf
 from .priors import Guide, LocalPriors
 from .solvers import LocalEPLL, Unrolled
@@ -32,6 +32,7 @@ class Example:
     picture: np.ndarray
     """Normalised brightness."""
     placement: matching.Placement
+    softness: float
     served: float = 0.0
     """Pixels of the photo for which it was used."""
 
@@ -64,7 +65,7 @@ def restore_by_example(
     else:
 
         def hint(tile: Tile, data: TileData) -> Any:
-            return _guide(problem, solver, chosen, tile, data, notes)
+            return _guide(problem, solver, chosen, tile, data)
 
     restored = restore(problem, solver, hint=hint, tiles=tiles, progress=progress)
     uses = [(0.0, note or "it does not match the photo") for note in notes]
@@ -90,8 +91,23 @@ def place_examples(
         notes[index] = _objection(picture, problem)
         if not notes[index]:
             pictures[index] = picture
-    placements = matching.locate(overview, to_photo, pictures.values())
-    return [Example(*pair, placement) for pair, placement in zip(pictures.items(), placements, strict=True)], notes
+    chosen, reach = [], max(problem.image.shape[:2])
+    blurriness = _softness(matching.normalised(matching.brightness(np.asarray(problem.image))), 1)
+    for (index, picture), placement in zip(
+        pictures.items(), matching.locate(overview, to_photo, pictures.values()), strict=True
+    ):
+        softness = _softness(picture, placement.zoom or max(picture.shape) / reach)
+        if softness > max(0.7, 0.6 * blurriness):
+            notes[index] = "it is blurred too"
+        else:
+            chosen.append(Example(index, picture, placement, softness))
+    return chosen, notes
+
+
+def _softness(picture: np.ndarray, zoom: float) -> float:
+    """Of a picture whose pixels are `zoom` times finer than the photo's, in the photo's pixels. 0 if it has no edges."""
+    reduced, to_full = matching.shrunk(picture, min(max(picture.shape) / max(zoom, 1), 2000))
+    return float(np.nan_to_num(edge_softness(reduced, float(estimate_noise(reduced)))) * to_full[0, 0] / max(zoom, 1))
 
 
 def _read(examples: Sequence[ArrayLike], index: int, channel: tuple[int, int] | None) -> np.ndarray:
@@ -141,9 +157,7 @@ def _normalised(problem: Problem, pixels: Any) -> np.ndarray:
     )
 
 
-def _guide(
-    problem: Problem, solver: Any, examples: list[Example], tile: Tile, data: TileData, notes: list[str]
-) -> Guide | None:
+def _guide(problem: Problem, solver: Any, examples: list[Example], tile: Tile, data: TileData) -> Guide | None:
     placed = [example for example in examples if example.placement.homographies or len(example.placement.pairs)]
     if not placed:
         return None
@@ -154,11 +168,8 @@ def _guide(
     owners, alignments = [], []
     for example in placed:
         for alignment in matching.align(example.picture, example.placement, tile.origin, first, photo, kernel):
-            if _is_sharper(alignment, first):
-                owners.append(example)
-                alignments.append(alignment)
-            else:
-                notes[example.index] = "it is no sharper than the photo"
+            owners.append(example)
+            alignments.append(alignment)
     if not alignments:
         return None
     noise = float(problem.survey.disturbance / problem.survey.scale) / problem.image.shape[2] ** 0.5
@@ -166,19 +177,6 @@ def _guide(
     for example, share in zip(owners, shares, strict=True):
         example.served += share[tile.kept_within].sum()
     return guide if shares.any() else None
-
-
-def _is_sharper(alignment: matching.Alignment, first: np.ndarray) -> bool:
-    """Whether the aligned example has about as much fine detail, for its coarser detail, as the restoration has."""
-    inside = np.isfinite(alignment.error)
-
-    def fineness(picture: np.ndarray) -> float:
-        fine, coarse = (
-            np.abs(cv2.Laplacian(matching.smoothed(picture, sigma), -1))[inside].sum() for sigma in (0.9, 2.5)
-        )
-        return fine / (coarse + 1e-9)
-
-    return fineness(alignment.image) > 0.85 * fineness(first)
 
 
 def _local_priors(

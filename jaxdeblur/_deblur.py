@@ -13,7 +13,7 @@ from jaxtyping import Array, ArrayLike
 from . import _checks as checks
 from ._methods import choose
 from ._restore import Problem, Progress, restore
-from ._survey import PSF_ERROR, survey
+from ._survey import survey
 from .optics import PSF, PSFGrid, float_dtype, is_concrete, prepare_psf, resized
 from .solvers import AbstractSolver, LocalEPLL, Unrolled
 
@@ -97,12 +97,12 @@ def deblur(
             raise ValueError("saturation must be one number in the image's units, or infinity for no clipping")
 
     notes: tuple[str, ...] = ()
-    psf_error = PSF_ERROR
+    estimated = psf is None
     if psf is None:
         from ._blind import find_blur  # OpenCV is loaded only when it is needed.
 
         found = find_blur(picture, examples=examples, saturation=saturation, mask=trust)
-        psf, psf_error, notes = found.psf, found.error, (found.note,)
+        psf, notes = found.psf, (found.note,)
         if found.sharp:
             unused = tuple(ExampleUse(index, 0.0, "not needed") for index in range(len(examples)))
             reported = np.asarray(survey(picture, None, level, saturation, trust).noise)
@@ -113,9 +113,9 @@ def deblur(
 
     def restore_channels(part: slice) -> tuple[Any, Any, tuple[ExampleUse, ...]]:
         own_psf, own_level, own_trust = _channels_of(kernel, part), _channels_of(level, part), _channels_of(trust, part)
-        found = survey(picture[..., part], own_psf, own_level, saturation, own_trust, psf_error)
+        found = survey(picture[..., part], own_psf, own_level, saturation, own_trust)
         noise_map = own_level if np.ndim(own_level) else None
-        problem = Problem(picture[..., part], own_psf, found, noise is not None, noise_map, own_trust)
+        problem = Problem(picture[..., part], own_psf, found, noise is not None, noise_map, own_trust, estimated)
         if not len(examples):
             return restore(problem, solver, progress=progress), found.noise, ()
         from ._by_example import restore_by_example

@@ -20,6 +20,8 @@ from .solvers import AbstractSolver
 Progress = Callable[[int, int], None]
 """Called with the tiles done and the tiles in all."""
 
+_GLARE = 0.02
+
 
 class TileData(NamedTuple):
     pixels: Any
@@ -40,6 +42,7 @@ class Problem:
     noise_known: bool = False
     noise_map: Array | np.ndarray | None = None
     mask: Array | np.ndarray | None = None
+    psf_estimated: bool = False
 
     def cut(self, tile: Tile) -> TileData:
         dtype, shape = float_dtype(self.image), self.image.shape
@@ -49,7 +52,7 @@ class Problem:
         )
 
     def solve(self, solver: AbstractSolver, data: TileData) -> Array:
-        return _solve_one((solver, self.survey, self.noise_known), data)
+        return _solve_one((solver, self.survey, self.noise_known, self.psf_estimated), data)
 
 
 def restore(
@@ -62,7 +65,7 @@ def restore(
 ) -> Array | np.ndarray:
     """The restored picture, in its own units. Outside a JAX transformation, one tile a device is in memory at a time."""
     tiles = tiles or plan_tiles(problem.image.shape, kernel_shape(problem.psf)[0])
-    shared = (solver, problem.survey, problem.noise_known)
+    shared = (solver, problem.survey, problem.noise_known, problem.psf_estimated)
 
     def prepare(tile: Tile) -> TileData:
         data = problem.cut(tile)
@@ -97,8 +100,8 @@ def restore(
     return result
 
 
-def _solve(shared: tuple[AbstractSolver, Survey, bool], data: TileData) -> Array:
-    solver, (offset, scale, _, saturation, noise, doubt), noise_known = shared
+def _solve(shared: tuple[AbstractSolver, Survey, bool, bool], data: TileData) -> Array:
+    solver, (offset, scale, _, saturation, noise, doubt), noise_known, psf_estimated = shared
     seen = jnp.isfinite(data.pixels)
     raw = jnp.where(seen, data.pixels, offset)
     pixels, noise = (raw - offset) / scale, jnp.maximum(noise / scale, NOISE_FLOOR)
@@ -113,6 +116,10 @@ def _solve(shared: tuple[AbstractSolver, Survey, bool], data: TileData) -> Array
     else:
         weight = jnp.where(seen, weight * jnp.nan_to_num(data.mask), 0)
     clipped = (weight > 0) & (raw >= saturation - CLIPPING_BAND * scale)
+    if psf_estimated:
+        # Beside a clipped light, errors in the PSF and the camera's tone curve are magnified. Distrust stops the ringing.
+        glare = _GLARE * jnp.minimum(_local_mean(clipped.any(-1).astype(pixels.dtype), 31), 0.05)[..., None]
+        weight, doubt = weight * noise**2 / (noise**2 + glare), jnp.ones_like(doubt)
     observation = Observation(
         pixels, data.psf, weight=weight, clipped=clipped, noise=noise, noise_known=noise_known, doubt=doubt
     )
@@ -127,6 +134,12 @@ def _solve(shared: tuple[AbstractSolver, Survey, bool], data: TileData) -> Array
             restored,
         )
     return restored * scale + offset
+
+
+def _local_mean(plane: Array, side: int) -> Array:
+    for window in (side, 1), (1, side):
+        plane = jax.lax.reduce_window(plane / side, 0.0, jax.lax.add, window, (1, 1), "SAME")
+    return plane
 
 
 _solve_one = eqx.filter_jit(_solve)

@@ -7,7 +7,7 @@ import pytest
 import jaxdeblur
 from jaxdeblur import _restore
 from jaxdeblur._tiling import plan_tiles
-from tests.scenes import SHAKE, motorcycle, observe, psnr, python, scene
+from tests.scenes import SHAKE, motorcycle, psnr, python, scene
 
 
 @pytest.mark.parametrize("seed", range(20))

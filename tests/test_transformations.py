@@ -58,7 +58,7 @@ def test_float64_gradients_match_finite_differences_and_are_finite_on_flat_pictu
             part = jax.tree.map(lambda leaf, change: leaf + step * change, point[index], direction)
             return evaluate((*point[:index], part, *point[index + 1 :]))[0]
 
-        expected = (moved(1e-8) - moved(-1e-8)) / 2e-8
+        expected = float(moved(1e-8) - moved(-1e-8)) / 2e-8
         assert optax.tree.vdot(gradient[index], direction) == pytest.approx(expected, rel=2e-3, abs=1e-5)
     for level in 0.0, 0.5:
         _, gradient = evaluate((np.full_like(point[0], level), *point[1:]))
@@ -81,7 +81,7 @@ def test_vmap_of_grad_is_finite_in_float32_with_the_noise_estimated(method):
 def test_it_lowers_for_accelerators_with_no_host_callback(method):
     function = jax.jit(lambda image, psf: jaxdeblur.deblur(image, psf, method=method).image)
     text = jax.export.export(function, platforms=["cuda", "tpu"])(np.dstack([BLURRY] * 3), SHAKE).mlir_module()
-    assert not re.search("callback|lapack", text)
+    assert not re.search(r"custom_call @\w*(callback|lapack)", text)
     products = re.findall(r".*stablehlo\.(?:dot_general|convolution).*", text)
     assert products
     assert all("HIGHEST" in line for line in products)

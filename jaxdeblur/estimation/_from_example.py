@@ -7,7 +7,7 @@ import numpy as np
 
 from .. import matching
 from ..solvers import AbstractSolver
-from ._pyramid import P, Photo, rescaled
+from ._pyramid import Photo, rescaled
 from ._steps import Fit, fit_to_sharp, restore_window
 
 _SIDE, _LARGEST = 514, 63
@@ -28,8 +28,8 @@ def psf_from_example(
     side = min(_SIDE, 32 * (max(reduced.pixels.shape) // 32) + 2)
     window, origin = reduced.window((row, column), side, 1), reduced.corner((row, column), side)
     noise = max(reduced.noise, 0.008)
-    for _ in range(P["er"]):
-        first = np.asarray(restore_window(solver, window, small, np.asarray(noise * P["en"], np.float32)))
+    for _ in range(_ROUNDS):
+        first = np.asarray(restore_window(solver, window, small, np.asarray(noise, np.float32)))
         alignments = [
             alignment
             for picture, placement in examples
@@ -42,7 +42,7 @@ def psf_from_example(
         trust, explained = _agreement(window, sharp, small, shares.sum(0) > 0.5)
         if trust.mean() < 0.02:
             return None
-        small = np.asarray(fit_to_sharp(window, sharp, trust, small, Fit(P["eg"], 0.0, P["ec"]))[0])
+        small = np.asarray(fit_to_sharp(window, sharp, trust, small, Fit(ridge=0.5, sparsity=0.0, cutoff=0.02)))
     return rescaled(small, factor, len(kernel)) if explained > 0.5 else None
 
 
@@ -56,7 +56,7 @@ def _agreement(
         return np.zeros_like(window), 0.0
     residual = np.nan_to_num(window - cv2.filter2D(sharp, -1, kernel[::-1, ::-1].copy()))
     error = matching.smoothed(residual**2, 3.0)
-    trust = covered / (1 + error / (P["es"] * np.median(error[covered]) + 1e-9))
+    trust = covered / (1 + error / (2 * np.median(error[covered]) + 1e-9))
 
     def edges(picture: np.ndarray) -> float:
         return float(np.nansum(trust * cv2.Laplacian(matching.smoothed(picture, 2.0), -1) ** 2))

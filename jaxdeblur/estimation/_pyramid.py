@@ -1,13 +1,13 @@
 """Blind estimation from coarse to fine, on the part of the photo that shows its blur best."""
 
 import dataclasses
-from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from ..optics import PSFGrid
 from ..solvers import AbstractSolver
+from ._lens import simpler_shape
 from ._sharpness import edge_softness
 from ._steps import Fit, alternate, fit_to_sharp, restore_window
 
@@ -16,33 +16,9 @@ _LEVELS = ((7, 58), (9, 88), (11, 118), (17, 128), (23, 194), (31, 258), (45, 35
 _BASE = 5
 """The level whose kernel, 31 pixels, is used to look for the blur's size."""
 _ROUNDS = 10
-P = dict(
-    cost=0.01,
-    decay=1.06,
-    ridge=5.0,
-    sparsity=0.3,
-    cutoff=0.03,
-    rr=2.0,
-    rs=0.0,
-    rc=0.02,
-    n=3,
-    nz=1.0,
-    floor=0.1,
-    nmin=0.005,
-    er=3,
-    en=1.0,
-    eg=0.5,
-    ec=0.02,
-    es=2.0,
-    rm=0.0,
-    sm=0.0,
-)
-
-
-class Blur(NamedTuple):
-    kernel: np.ndarray
-    misfit: float
-    """The deviation of what the kernel and a restoration leave unexplained, in the photo's normalised units."""
+_REFINEMENTS = 3
+_TO_EDGES = Fit(ridge=5.0, sparsity=0.15, cutoff=0.03, uncertainty=0.05)
+_TO_RESTORATION = Fit(ridge=2.0, sparsity=0.0, cutoff=0.02, uncertainty=0.1)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -95,7 +71,7 @@ class Photo:
         return np.pad(part, [(0, side - n) for n in part.shape], constant_values=np.nan)
 
 
-def estimate_blur(photo: Photo, solver: AbstractSolver, *, size: int | None = None, soft: float = 0.8) -> Blur:
+def estimate_blur(photo: Photo, solver: AbstractSolver, *, size: int | None = None, soft: float = 0.8) -> np.ndarray:
     """The photo's PSF, no more than `size` pixels wide if that is given. Edges softer than `soft` count as blurred."""
     base = _LEVELS[_BASE][0]
     if size is None:
@@ -109,7 +85,7 @@ def estimate_blur(photo: Photo, solver: AbstractSolver, *, size: int | None = No
         if last or edge_softness(reduced.pixels, reduced.noise) > soft:
             centre = photo.best_place(_LEVELS[_BASE][1] * factor)
             kernel = _climb(photo, centre, np.ones((1, 1), np.float32), range(_BASE + 1), factor)
-            if last or _extent(kernel) > 0.42 * base:
+            if last or _extent(kernel) > 0.3 * base:
                 break
         factor /= 2
 
@@ -117,15 +93,16 @@ def estimate_blur(photo: Photo, solver: AbstractSolver, *, size: int | None = No
     kernel = _climb(photo, centre, kernel, levels, factor)
     factor /= 2 ** (len(levels) / 2)
     side = _LEVELS[_BASE if max(photo.pixels.shape) < 1.3 * _LEVELS[_BASE][1] * factor else -1][1]
-    window, misfit = photo.window(centre, side, factor), 0.0
-    noise = np.asarray(P["nz"] * max(photo.noise / factor, P["nmin"]), np.float32)
-    for _ in range(P["n"]):
-        sharp = restore_window(solver, window, kernel, noise)
-        kernel, misfit = fit_to_sharp(
-            window, sharp, np.ones_like(window), kernel, Fit(P["rr"], P["rs"], P["rc"], P["rm"])
-        )  # pyright: ignore
-    kernel = rescaled(np.asarray(kernel), factor, 2 * int(len(kernel) * factor / 2) + 1)
-    return Blur(kernel if size is None else rescaled(kernel, 1, size), float(misfit))
+    window, noise = photo.window(centre, side, factor), photo.noise / factor
+    if (simpler := simpler_shape(window, kernel, max(noise, 0.002))) is not None:
+        kernel = simpler
+    else:
+        # The L0 edges are sharper than real ones, which leaves the kernel too thick. A restoration thins it, if it
+        # is told of enough noise that it cannot bend to the kernel's errors.
+        for _ in range(_REFINEMENTS):
+            sharp = restore_window(solver, window, kernel, np.asarray(3 * max(noise, 0.005), np.float32))
+            kernel = np.asarray(fit_to_sharp(window, sharp, np.ones_like(window), kernel, _TO_RESTORATION.at(noise)))
+    return rescaled(kernel, factor, size or 2 * int(len(kernel) * factor / 2) + 1)
 
 
 def vary_over_frame(photo: Photo, kernel: np.ndarray, shape: tuple[int, int]) -> PSFGrid:
@@ -140,15 +117,14 @@ def vary_over_frame(photo: Photo, kernel: np.ndarray, shape: tuple[int, int]) ->
         row, column = (np.array(cell) + 0.5) / shape * photo.pixels.shape
         # Cells are never centred on their own: that would tear the picture.
         own, energies = alternate(
-            photo.window((row, column), side, factor), start, costs, _fit()._replace(recentre=False)
+            photo.window((row, column), side, factor),
+            start,
+            costs,
+            _TO_EDGES.at(photo.noise / factor)._replace(recentre=False),
         )
         if energies[-1] < 0.97 * energies[0]:
             kernels[cell] = rescaled(np.asarray(own), factor, len(kernel))
     return PSFGrid(kernels)
-
-
-def _fit() -> Fit:
-    return Fit(P["ridge"], P["sparsity"], P["cutoff"], P["sm"])
 
 
 def _climb(
@@ -159,14 +135,16 @@ def _climb(
         factor = base_factor * 2 ** ((_BASE - level) / 2)
         kernel = rescaled(kernel, 2**0.5 if level else 1, size)
         costs = _edge_costs(level, photo.noise / factor)
-        kernel = np.asarray(alternate(photo.window(centre, side, factor), kernel, costs, _fit())[0])
+        kernel = np.asarray(
+            alternate(photo.window(centre, side, factor), kernel, costs, _TO_EDGES.at(photo.noise / factor))[0]
+        )
     return kernel
 
 
 def _edge_costs(level: int, noise: float) -> np.ndarray:
     """λ for each round: high at first, so that only the boldest edges steer the kernel, and never below the noise."""
     rounds = np.minimum(level * _ROUNDS + np.arange(_ROUNDS), (_BASE + 1) * _ROUNDS)
-    return np.maximum(P["cost"] / P["decay"] ** rounds, P["floor"] * noise).astype(np.float32)
+    return np.maximum(0.02 / 1.07**rounds, 0.1 * noise).astype(np.float32)
 
 
 def _extent(kernel: np.ndarray) -> float:

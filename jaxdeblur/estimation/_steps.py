@@ -19,9 +19,14 @@ class Fit(NamedTuple):
     ridge: float
     sparsity: float
     cutoff: float
-    """Taps below this share of the peak are dropped."""
-    smoothness: float = 0.0
+    """Taps below this share of the peak, or of a quarter of all the light, are dropped."""
+    uncertainty: float = 0.0
+    """The variance of the true edges about the given ones where the blur hid them, as a share of their own."""
+    noise: float = 0.01
     recentre: bool = True
+
+    def at(self, noise: float) -> "Fit":
+        return self._replace(noise=max(float(noise), 0.003))
 
 
 @jax.jit
@@ -54,18 +59,14 @@ def restore_window(solver: AbstractSolver, window: ArrayLike, kernel: ArrayLike,
 
 
 @jax.jit
-def fit_to_sharp(window: Array, sharp: Array, trust: Array, kernel: Array, fit: Fit) -> tuple[Array, Array]:
-    """Fit the kernel to a restoration or an aligned example, weighing the photo's pixels by `trust`.
-
-    Also returns the deviation of what the old kernel left unexplained.
-    """
+def fit_to_sharp(window: Array, sharp: Array, trust: Array, kernel: Array, fit: Fit) -> Array:
+    """Fit the kernel to a restoration or an aligned example, weighing the photo's pixels by `trust`."""
     observation = Observation(window, kernel, noise=0.01)
     # Near the window's edge the photo holds light from beyond what `sharp` shows.
     reach = len(kernel) // 2
     weight = observation.weight * observation.embed(jnp.pad(trust[reach:-reach, reach:-reach], reach))
     planes, inside = observation.embed(sharp), observation.embed(jnp.pad(jnp.ones_like(sharp)[:-1, :-1], (0, 1)))
-    misfit = jnp.sqrt(jnp.sum(weight * observation.residual(planes) ** 2) / (weight.sum() + 1))
-    return _fit_kernel(observation, planes, weight, kernel, fit._replace(recentre=False), 80, inside), misfit
+    return _fit_kernel(observation, planes, weight, kernel, fit._replace(recentre=False), 80, inside)
 
 
 def _gradients(planes: Float[Array, "1 H W"]) -> Float[Array, "2 H W"]:
@@ -113,10 +114,13 @@ def _fit_kernel(
     correlation = central(edges.conj() * jnp.fft.rfft2(wanted), size)
     # The normal equations need only the middle of the edges' autocorrelation, so FISTA's FFTs are small.
     small = (fast_size(2 * size - 1),) * 2
-    normal = transfer(central(edges.real**2 + edges.imag**2, 2 * size - 1), small).real
+    power = edges.real**2 + edges.imag**2
+    # A restoration lacks the detail that the blur hid. Left out, that variance draws the kernel towards a few spikes.
+    damping = 0.01 * (fit.noise / 0.01) ** 2 * gradient_power(grid, power.dtype)[None]
+    power = power + fit.uncertainty * power.mean() * damping / (observation.blur.power + damping + 1e-12)
+    normal = transfer(central(power, 2 * size - 1), small).real
     area = weight.sum() / 255**2
     ridge, sparsity = fit.ridge * area, fit.sparsity * area
-    normal = normal + fit.smoothness * area * gradient_power(small, normal.dtype)
     rate = 1 / (normal.max() + ridge + 1e-9)
 
     def step(state: tuple[Array, Array], index: Array) -> tuple[tuple[Array, Array], None]:
@@ -128,7 +132,10 @@ def _fit_kernel(
         return (updated, updated + index / (index + 3) * (updated - kernel)), None
 
     (fitted, _), _ = jax.lax.scan(step, (kernel, kernel), jnp.arange(steps, dtype=kernel.dtype))
-    fitted = jnp.where(fitted > fit.cutoff * fitted.max(), fitted, 0)
+    # Judging a tap with its neighbours drops lone specks and keeps faint trails.
+    padded = jnp.pad(fitted, 1)
+    local = sum(padded[a : a + size, b : b + size] for a in range(3) for b in range(3))
+    fitted = jnp.where(local > fit.cutoff * jnp.minimum(jnp.max(local), 0.25), fitted, 0)
     fitted = jnp.where(fitted.sum() > 1e-3, fitted / (fitted.sum() + 1e-12), kernel)
     offsets = jnp.arange(size, dtype=kernel.dtype) - size // 2
     corner = [size + jnp.round(fit.recentre * (fitted.sum(axis) @ offsets)).astype(jnp.int32) for axis in (1, 0)]

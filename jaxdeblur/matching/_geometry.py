@@ -25,6 +25,11 @@ class Placement(NamedTuple):
     pairs: np.ndarray
     """(N, 2, 4): the frames of matched features, in the photo and in the example, whether on a plane or not."""
 
+    @property
+    def zoom(self) -> float | None:
+        """The example's pixels to one of the photo's, if anything matched."""
+        return float(np.median(np.abs(local_maps(self.pairs)))) if len(self.pairs) else None
+
     def for_reduced(self, factor: float) -> "Placement":
         """The placement of the photo after it is reduced by `factor`."""
         shift, pairs = (factor - 1) / 2, self.pairs.copy()

@@ -11,22 +11,8 @@ from ._geometry import Placement, local_maps
 from ._pictures import contrast_bytes, smoothed
 
 _CELL = 16
-P = dict(
-    patch=8,
-    stride=3,
-    tone=8.0,
-    win=3.0,
-    power=3,
-    floor=0.02,
-    norm=4.0,
-    mesh=1,
-    keep=0.5,
-    alpha=20,
-    finest=0,
-    vr=5,
-    off=8.0,
-    gate=6.0,
-)
+_TONE_WINDOW = 8.0
+"""Brightness and contrast over this many pixels come from the photo, and only finer detail from an example."""
 
 
 class Alignment(NamedTuple):
@@ -52,16 +38,16 @@ def align(
     rows, columns = np.ogrid[origin[0] : origin[0] + height, origin[1] : origin[1] + width]
     places = (columns + 1j * rows).astype(np.complex64)
     warps = [_projected(homography, places) for homography in placement.homographies]
-    if len(placement.pairs) and P["mesh"]:
-        warps.append(_interpolated(placement.pairs, places))
-    target = contrast_bytes(smoothed(first, 0.6), P["norm"], P["floor"])
+    if not warps and len(placement.pairs):
+        warps = [_interpolated(placement.pairs, places)]
+    target = contrast_bytes(first)
     for warp in warps:
         source = _source_for(example, warp)
         if source is None:
             continue
         picture, warp = source
         moved = _resample(picture, warp, cv2.INTER_LINEAR)
-        flow = _optical_flow().calc(target, contrast_bytes(smoothed(moved, 0.6), P["norm"], P["floor"]), None)  # pyright: ignore
+        flow = _optical_flow().calc(target, contrast_bytes(moved), None)  # pyright: ignore
         shifted = places - places[0, 0] + flow.view(np.complex64)[..., 0]
         # Compose the two moves, so that the example is resampled only once.
         warp = _follow(warp, shifted)
@@ -76,19 +62,17 @@ def blend(
 ) -> tuple[Guide, np.ndarray]:
     """The guide, and each alignment's share in each of its pixels, where the photo bears it out."""
     errors = np.stack([alignment.error for alignment in alignments]) + np.float32(noise**2)
-    weights = np.stack(
-        [smoothed(weight, 1.5) for weight in (np.float32(noise**2) / errors) ** P["power"]]
-    ) * np.isfinite(errors)
+    weights = np.stack([smoothed(weight, 1.5) for weight in (np.float32(noise**2) / errors) ** 4]) * np.isfinite(errors)
     total = weights.sum(0)
     shares = weights / np.maximum(total, 1e-30)
     image = np.where(
         total > 0, sum(share * alignment.image for share, alignment in zip(shares, alignments, strict=True)), first
     )
     # A guide that only has the tones right explains the smoothed first restoration's share of the photo, and no more.
-    baseline = _local_error(smoothed(first, P["tone"] / 2), photo, psf)
+    baseline = _local_error(smoothed(first, _TONE_WINDOW / 2), photo, psf)
     error = _local_error(image, photo, psf)
-    explained = smoothed(np.clip((baseline - error) / (baseline + error + noise**2), -1, 1) * (total > 0), P["gate"])
-    mask = (explained > P["keep"] - 0.5) & (total > 0) & np.isfinite(photo)
+    explained = smoothed(np.clip((baseline - error) / (baseline + error + noise**2), -1, 1) * (total > 0), 6.0)
+    mask = (explained > 0.05) & (total > 0) & np.isfinite(photo)
     return Guide(np.where(mask, image, first), mask.astype(np.float32)), shares * (mask & (explained > 0.25))  # pyright: ignore
 
 
@@ -98,7 +82,7 @@ def _projected(homography: np.ndarray, places: np.ndarray) -> np.ndarray:
 
 
 def _interpolated(pairs: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """A smooth warp through the matches (moving least squares), for scenes that no few planes describe."""
+    """A smooth warp through the matches (moving least squares), for when they lie on no plane."""
     nodes = (
         cv2.resize(places[..., None].view(np.float32), None, fx=1 / _CELL, fy=1 / _CELL)
         .view(np.complex64)
@@ -150,11 +134,11 @@ def _follow(warp: np.ndarray, places: np.ndarray) -> np.ndarray:
 
 def _optical_flow() -> cv2.DISOpticalFlow:
     flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
-    flow.setFinestScale(P["finest"])
-    flow.setPatchSize(P["patch"])
-    flow.setPatchStride(P["stride"])
-    flow.setVariationalRefinementAlpha(P["alpha"])
-    flow.setVariationalRefinementIterations(P["vr"])
+    flow.setFinestScale(0)
+    flow.setPatchSize(8)
+    flow.setPatchStride(4)
+    # A stiff flow, since a loose one bends the example's texture to fit the restoration's errors.
+    flow.setVariationalRefinementAlpha(50)
     return flow
 
 
@@ -163,14 +147,16 @@ def _in_tones_of(first: np.ndarray, image: np.ndarray, inside: np.ndarray) -> np
     ours, theirs = (inside * (smoothed(picture, 1.0) - smoothed(picture, 4.0)) for picture in (first, image))
     overall = (np.sum(ours**2) / (np.sum(theirs**2) + 1e-12)) ** 0.5
     ridge = np.float32(2e-5)
-    gain = (smoothed(ours * theirs, P["tone"]) + ridge * overall) / (smoothed(theirs**2, P["tone"]) + ridge)
+    gain = (smoothed(ours * theirs, _TONE_WINDOW) + ridge * overall) / (smoothed(theirs**2, _TONE_WINDOW) + ridge)
     gain = np.clip(gain, 0.2 * overall, 4 * overall)
-    scaled = gain * (image - smoothed(image, P["off"]))
-    return scaled + smoothed(first, P["off"]) + smoothed(first - smoothed(first, P["off"]) - scaled, P["off"])
+    scaled = gain * (image - smoothed(image, _TONE_WINDOW))
+    return (
+        scaled + smoothed(first, _TONE_WINDOW) + smoothed(first - smoothed(first, _TONE_WINDOW) - scaled, _TONE_WINDOW)
+    )
 
 
 def _local_error(image: np.ndarray, photo: np.ndarray, psf: np.ndarray) -> np.ndarray:
     """The mean square misfit among the photo's pixels that each pixel of `image` sheds light on."""
     seen = np.isfinite(photo)
     misfit = np.where(seen, photo - cv2.filter2D(image, -1, psf[::-1, ::-1].copy()), 0)
-    return np.maximum(smoothed(cv2.filter2D(misfit**2, -1, psf), P["win"]), 0)
+    return np.maximum(smoothed(cv2.filter2D(misfit**2, -1, psf), 4.0), 0)

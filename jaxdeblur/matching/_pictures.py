@@ -43,7 +43,7 @@ def shrunk(picture: np.ndarray, longest: float) -> tuple[np.ndarray, np.ndarray]
     return small.astype(np.float32), np.array([[across, 0, (across - 1) / 2], [0, down, (down - 1) / 2], [0, 0, 1]])
 
 
-def contrast_bytes(picture: np.ndarray, sigma: float, floor: float) -> np.ndarray:
+def contrast_bytes(picture: np.ndarray) -> np.ndarray:
     """Detail over its local deviation, as bytes: what stays the same when the light changes."""
-    detail = picture - smoothed(picture, sigma)
-    return np.clip(128 + 45 * detail / np.sqrt(smoothed(detail**2, sigma) + floor**2), 0, 255).astype(np.uint8)
+    detail = smoothed(picture, 0.6) - smoothed(picture, 8.0)
+    return np.clip(128 + 45 * detail / np.sqrt(smoothed(detail**2, 8.0) + 0.01**2), 0, 255).astype(np.uint8)

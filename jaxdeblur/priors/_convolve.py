@@ -11,6 +11,8 @@ from jaxtyping import Array, Float
 
 def _forward(features: Float[Array, "H W C"], weight: Float[Array, "k k C O"]) -> Float[Array, "H W O"]:
     """Zero-padded correlation with a kernel of odd size."""
+    if weight.shape[0] == 1:
+        return jnp.matmul(features, weight[0, 0], precision="highest")
     layout = ("NHWC", "HWIO", "NHWC")
     return jax.lax.conv_general_dilated(
         features[None], weight, (1, 1), "SAME", dimension_numbers=layout, precision="highest"

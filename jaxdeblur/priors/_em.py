@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from ..optics import float_dtype, is_concrete
+from ._cholesky import factorise
 from ._gmm import ABSENT, GMM, in_chunks, quadratic_features, whiten
 
 _SEEDING_POINTS = 8192
@@ -115,7 +116,7 @@ def _fit(
         return (_maximise(fresh + anchor, enabled, ridge_matrix), fresh), None
 
     (moments, _), _ = jax.lax.scan(step, (first, jnp.zeros_like(anchor)), jnp.arange(iterations + seeding))
-    factors = jax.lax.map(lambda matrix: jnp.linalg.cholesky(matrix, symmetrize_input=False), moments.covariances)
+    factors = factorise(moments.covariances)[0]
     return GMM(moments.log_weights, moments.means * scale + centre, factors * scale.T[None])
 
 

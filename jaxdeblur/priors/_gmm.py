@@ -9,6 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
+from ._cholesky import factorise
+
 ABSENT = -1e9
 """The logit of a component that is switched off. Minus infinity would make gradients NaN."""
 
@@ -36,7 +38,7 @@ class GMM(eqx.Module):
     def from_moments(weights: ArrayLike, means: ArrayLike, covariances: ArrayLike) -> "GMM":
         weights = jnp.asarray(weights)
         logits = jnp.where(weights > 0, jnp.log(jnp.where(weights > 0, weights, 1)), ABSENT)
-        return GMM(logits, jnp.asarray(means), jax.lax.map(jnp.linalg.cholesky, jnp.asarray(covariances)))
+        return GMM(logits, jnp.asarray(means), factorise(jnp.asarray(covariances))[0])
 
     @property
     def weights(self) -> Float[Array, "*batch K"]:
@@ -101,20 +103,12 @@ class Components(NamedTuple):
 
 
 def whiten(log_weights: Array, means: Array, covariances: Array) -> Components:
-    identity = jnp.eye(means.shape[-1], dtype=covariances.dtype)
-
-    def whitener(covariance: Array) -> Array:
-        factor = jnp.linalg.cholesky(covariance, symmetrize_input=False)
-        return jax.scipy.linalg.solve_triangular(factor, identity, lower=True)
-
-    # One matrix at a time is as fast, and jaxlib 0.10 can deadlock on two cores when batched LAPACK calls overlap.
-    return Components(log_weights, means, jax.lax.map(whitener, covariances))
+    return Components(log_weights, means, factorise(covariances)[1])
 
 
 def quadratic_features(points: Float[Array, "n D"]) -> Float[Array, "features n"]:
-    """The upper triangle of [v, 1][v, 1]ᵀ for each point v. Points lie along the last axis, where products vectorise."""
+    """The upper triangle of [v, 1][v, 1]ᵀ for each point v. Points lie along the last axis, which vectorises."""
     affine = jnp.concatenate([points.T, jnp.ones_like(points.T[:1])])
-    affine = jax.lax.optimization_barrier(affine)
     rows, columns = np.triu_indices(len(affine))
     return affine[rows] * affine[columns]
 

@@ -68,7 +68,7 @@ class PatchShape(eqx.Module):
             taps = self.taps(layer)[None]
             # Two gathers of whole rows are several times faster than one of single pixels.
             strips = jnp.moveaxis(planes, 1, 0)[(rows[:, None] + taps) % planes.shape[1]]
-            strips = jax.lax.optimization_barrier(jnp.moveaxis(strips, 3, 0))
+            strips = jnp.moveaxis(strips, 3, 0)
             cells = strips[(columns[:, None] + taps) % planes.shape[2]]
             patches.append(cells.transpose(4, 2, 0, 3, 1).reshape(len(planes), len(rows), len(columns), -1))
         return jnp.concatenate(patches, -1)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import equinox as eqx
 import jax
+import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from ..optics import DataStep, Observation, data_step, gradient_power
@@ -21,6 +22,18 @@ class Restoration(NamedTuple):
     """The restored frame, with the shape and units of the observation's picture."""
     noise: Float[Array, ""]
     """The noise level that the solver ended with."""
+
+
+class Trajectory(NamedTuple):
+    """The estimate on the observation's grid, and the noise variance, at every iteration."""
+
+    planes: Float[Array, "T C H W"]
+    variances: Float[Array, " T"]
+    last: Float[Array, "C H W"]
+    """planes[-1]. Reading this instead lets the compiler drop the others."""
+
+    def restoration(self, observation: Observation) -> Restoration:
+        return Restoration(observation.crop(self.last), jnp.sqrt(self.variances[-1]))
 
 
 class AbstractSolver(eqx.Module):

@@ -8,7 +8,7 @@ from jaxtyping import Array, Float
 from .. import storage
 from ..optics import AdaptiveNoise, Observation, apply_filter, data_step, from_opponent, to_opponent
 from ..priors import GMM, LocalPriors, PatchPrior, PatchShape
-from ._base import TYPICAL_NOISE, AbstractSolver, Restoration, iterate, smooth_start
+from ._base import TYPICAL_NOISE, AbstractSolver, Restoration, Trajectory, iterate, smooth_start
 
 
 class Schedule(eqx.Module):
@@ -30,11 +30,11 @@ class Schedule(eqx.Module):
 
     @staticmethod
     def tuned(iterations: int) -> "Schedule":
-        """Tuned on synthetic shake for 5 and for 8 iterations; the more there are, the smaller each step is."""
+        """Tuned on synthetic shake for 5 and for 9 iterations; the more there are, the smaller each step is."""
         progress = np.linspace(0, 1, iterations)
         log_betas = 2.6 + 5.55 * progress - 1.8 * progress * (1 - progress)
-        pace = np.clip((iterations - 5) / 3, 0, 1)
-        couplings = np.geomspace(0.55 - 0.21 * pace, 0.45 - 0.08 * pace, iterations)
+        pace = np.clip((iterations - 5) / 4, 0, 1)
+        couplings = np.geomspace(0.55 - 0.29 * pace, 0.46 - 0.07 * pace, iterations)
         relaxations = np.linspace(0.75 + 0.25 * pace, 0.39, iterations)
         return Schedule(*np.float32([np.exp(log_betas), 0.57 + 0.3 * progress, couplings, relaxations]))  # pyright: ignore
 
@@ -84,14 +84,12 @@ class EPLL(AbstractSolver):
     @staticmethod
     def fast() -> "EPLL":
         """The preset `epll-fast`."""
-        return EPLL(stride=6, rank=20, schedule=Schedule.tuned(5))
+        return EPLL(stride=7, rank=20, schedule=Schedule.tuned(5))
 
     def __call__(self, observation: Observation, local: LocalPriors | None = None) -> Restoration:
-        planes, variances = self.trajectory(observation, local)
-        return Restoration(observation.crop(planes[-1]), jnp.sqrt(variances[-1]))
+        return self.trajectory(observation, local).restoration(observation)
 
-    def trajectory(self, observation: Observation, local: LocalPriors | None = None) -> tuple[Array, Array]:
-        """The estimate on the observation's grid, and the noise variance, at every iteration."""
+    def trajectory(self, observation: Observation, local: LocalPriors | None = None) -> Trajectory:
         dtype = observation.pixels.dtype
         smoothing = self.prior.shape.smoothing(observation.grid, dtype)
         stiffness = sum(2**layer * spectrum**2 for layer, spectrum in enumerate(smoothing))
@@ -107,14 +105,15 @@ class EPLL(AbstractSolver):
                 finest = apply_filter(finest + pulls, 1 / jnp.asarray(stiffness))
             penalty = variance * now.couplings * beta * stiffness / self.prior.shape.layers
             target = planes + (1 + now.relaxations) * finest
-            step = data_step(observation, target, penalty, warm_start=warm_start, iterations=2)
+            step = data_step(observation, target, penalty, warm_start=warm_start, iterations=2 if count > 5 else 1)
             return (step.planes, step.warm_start), (step.planes, variance)
 
         # Move the lattice every iteration, along a low-discrepancy sequence, or it would print itself on the picture.
         count = len(self.schedule.betas)
-        shifts = (np.arange(count)[:, None] * np.array([[0.618, 0.382 + 0.2]]) % 1 * self.stride).astype(np.int32)
+        shifts = (np.arange(count)[:, None] * np.array([[0.618, 0.582]]) % 1 * self.stride).astype(np.int32)
         schedule = Schedule(*(jnp.asarray(values, dtype) for values in vars(self.schedule).values()))  # pyright: ignore
-        return iterate(advance, tuple(smooth_start(observation)), (schedule, shifts), observation)[1]  # pyright: ignore
+        (last, _), history = iterate(advance, tuple(smooth_start(observation)), (schedule, shifts), observation)  # pyright: ignore
+        return Trajectory(*history, last)
 
     def _corrections(
         self, observation: Observation, planes: Array, beta: Array, shift: Array, local: LocalPriors | None

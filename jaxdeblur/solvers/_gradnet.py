@@ -9,7 +9,7 @@ from jaxtyping import Array, Float
 from .. import storage
 from ..optics import AdaptiveNoise, Observation, UniformBlur, apply_filter, from_opponent, to_opponent
 from ..priors import FilterPrior, RadialBasis
-from ._base import AbstractSolver, Restoration, iterate, smooth_start
+from ._base import AbstractSolver, Restoration, Trajectory, iterate, smooth_start
 
 LEVELS = 255.0
 """GradNet's parameters are for intensities of 0–255, like the paper's."""
@@ -100,11 +100,9 @@ class GradNet(AbstractSolver):
         self.table = table
 
     def __call__(self, observation: Observation) -> Restoration:
-        planes, variances = self.trajectory(observation)
-        return Restoration(observation.crop(planes[-1]), jnp.sqrt(variances[-1]))
+        return self.trajectory(observation).restoration(observation)
 
-    def trajectory(self, observation: Observation, start: Array | None = None) -> tuple[Array, Array]:
-        """The estimate on the observation's grid after every stage, and the noise variance that the stage used."""
+    def trajectory(self, observation: Observation, start: Array | None = None) -> Trajectory:
         if start is None:
             start = edge_taper(observation) if self.parameters.taper else smooth_start(observation).planes
         parameters = jax.tree.map(lambda leaf: jnp.asarray(leaf, start.dtype), self.parameters)
@@ -116,7 +114,8 @@ class GradNet(AbstractSolver):
             )
             return planes, (planes / LEVELS, variance / LEVELS**2)
 
-        return iterate(advance, LEVELS * start, parameters.stages, observation)[1]
+        last, history = iterate(advance, LEVELS * start, parameters.stages, observation)
+        return Trajectory(*history, last / LEVELS)
 
 
 def edge_taper(observation: Observation) -> Float[Array, "C H W"]:

@@ -24,7 +24,7 @@ class LocalEPLL(AbstractSolver):
         em_iterations: EM steps for each crop.
         shrinkage: each component starts as one of the generic prior's, which counts as this many patches.
         additions: False turns off all that is not the paper's: the generic prior as a start and as a candidate, hard
-            EM, matching the neighbours' contrast, and aligning the examples.
+            EM, and matching the neighbours' contrast.
     """
 
     epll: EPLL = eqx.field(default_factory=EPLL)

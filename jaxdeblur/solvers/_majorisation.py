@@ -7,7 +7,7 @@ from jaxtyping import Array, Float
 
 from ..optics import AdaptiveNoise, Observation, data_step, safe_divide
 from ..priors import AbstractConcavePrior, TotalVariation
-from ._base import AbstractSolver, Restoration, iterate, smooth_start, tempered
+from ._base import AbstractSolver, Restoration, Trajectory, iterate, smooth_start, tempered
 
 _State = tuple[Array, Array, Array]
 
@@ -51,11 +51,9 @@ class Majorisation(AbstractSolver):
         return jnp.sum(observation.weight > 0) / 2 * jnp.log(variance) + self.prior.energy(planes)
 
     def __call__(self, observation: Observation) -> Restoration:
-        planes, variances = self.trajectory(observation)
-        return Restoration(observation.crop(planes[-1]), jnp.sqrt(variances[-1]))
+        return self.trajectory(observation).restoration(observation)
 
-    def trajectory(self, observation: Observation) -> tuple[Array, Array]:
-        """The estimate on the observation's grid, and the noise variance, at every iteration."""
+    def trajectory(self, observation: Observation) -> Trajectory:
         start, warm_start = smooth_start(observation)
         responses, transpose = jax.vjp(self.prior.responses, start)
         impulse = jnp.zeros_like(start).at[:, 0, 0].set(1)
@@ -84,7 +82,8 @@ class Majorisation(AbstractSolver):
             return state, (state[0], variance)
 
         state = (start, warm_start, jnp.zeros_like(responses))
-        return iterate(minimise_bound, state, jnp.arange(self.iterations), observation)[1]
+        (last, _, _), history = iterate(minimise_bound, state, jnp.arange(self.iterations), observation)
+        return Trajectory(*history, last)
 
     def _quadratic(self, anchor: Array) -> tuple[Array, Array]:
         """The bound at `anchor` is Σ curvature · u²/2 + slope · u in the responses u, plus a constant."""

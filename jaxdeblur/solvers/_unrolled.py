@@ -8,7 +8,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from .. import storage
 from ..optics import Observation, apply_filter, data_step, from_opponent, gradient_power, to_opponent
 from ..priors import Block, Convolution, Features, Guide, StageNetwork, fold_planes, guide_evidence
-from ._base import TYPICAL_NOISE, AbstractSolver, Restoration, iterate, smooth_penalty, smooth_start
+from ._base import TYPICAL_NOISE, AbstractSolver, Restoration, Trajectory, iterate, smooth_penalty, smooth_start
 
 _WARM_ITERATIONS = 2
 _MIRRORS = ((), (1, 2), (1,), (2,))
@@ -79,13 +79,13 @@ class Unrolled(AbstractSolver):
             raise ValueError(f"passes must be from 1 to {len(_MIRRORS)}, not {self.passes}")
 
     def __call__(self, observation: Observation, guide: Guide | None = None) -> Restoration:
-        planes = sum(self.trajectory(observation, guide, axes)[-1] for axes in _MIRRORS[: self.passes]) / self.passes
+        planes = sum(self.trajectory(observation, guide, axes).last for axes in _MIRRORS[: self.passes]) / self.passes
         return Restoration(observation.crop(jnp.asarray(planes)), observation.noise)
 
     def trajectory(
         self, observation: Observation, guide: Guide | None = None, mirror: tuple[int, ...] = ()
-    ) -> Float[Array, "stages C H W"]:
-        """The estimate after every stage, on the observation's grid. The networks see it flipped along `mirror`."""
+    ) -> Trajectory:
+        """The networks see the picture flipped along the axes in `mirror`."""
         pixels = observation.pixels
         colour = len(pixels) == 3
         # Averaging three channels divides the noise of the brightness by √3.
@@ -146,7 +146,8 @@ class Unrolled(AbstractSolver):
             estimate = fitted + from_opponent(change)
             return (estimate, warm_start, features), estimate
 
-        return iterate(advance, (pixels, warm_start, features), self.network.stages, observation)[1]
+        (last, _, _), history = iterate(advance, (pixels, warm_start, features), self.network.stages, observation)
+        return Trajectory(history, jnp.full(len(history), observation.noise**2), last)
 
 
 def _local_detail(planes: Array) -> Array:

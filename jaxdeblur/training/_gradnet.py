@@ -69,8 +69,8 @@ def train_gradnet(
 def _greedy_loss(parameters: GradNetParameters, index: int) -> Callable[[eqx.Module, Sample], Array]:
     def loss(stage: eqx.Module, samples: Sample) -> Array:
         def restore(observation: Observation) -> Array:
-            start = GradNet(parameters.first(index)).trajectory(observation)[0][-1] if index else None
-            return GradNet(eqx.tree_at(lambda p: p.stages, parameters, stage)).trajectory(observation, start)[0][-1]
+            start = GradNet(parameters.first(index)).trajectory(observation).last if index else None
+            return GradNet(eqx.tree_at(lambda p: p.stages, parameters, stage)).trajectory(observation, start).last
 
         return _decibels(restore, samples)
 
@@ -78,7 +78,7 @@ def _greedy_loss(parameters: GradNetParameters, index: int) -> Callable[[eqx.Mod
 
 
 def _joint_loss(parameters: GradNetParameters, samples: Sample) -> Array:
-    return _decibels(lambda observation: GradNet(parameters).trajectory(observation)[0][-1], samples)
+    return _decibels(lambda observation: GradNet(parameters).trajectory(observation).last, samples)
 
 
 def _decibels(restore: Callable[[Observation], Array], samples: Sample) -> Array:

@@ -37,7 +37,7 @@ class Sample(NamedTuple):
     importance: np.ndarray
     """Each pixel's weight in the loss."""
     knee: np.ndarray
-    """Above this level the loss compares logarithms. A lamp's brightness hardly matters, but a dark ring round it does."""
+    """Above this level the loss compares logarithms. A lamp's brightness matters less than a dark ring round it."""
 
     def observation(self, *, noise_known: bool = True) -> Observation:
         return Observation(

@@ -16,7 +16,7 @@ from ._loop import Progress, fit
 from ._samples import Sample, draw_sample, stack
 
 # (side, longest PSF, grey crops, colour crops). Every seventh step is for long blurs, which need larger crops.
-_USUAL, _WIDE = (64, 31, 3, 1), (108, 75, 1, 0)
+_USUAL, _WIDE = (64, 31, 6, 2), (108, 75, 2, 0)
 
 
 def train_unrolled(
@@ -52,7 +52,9 @@ def _loss(network: UnrolledNetwork, groups: tuple[Sample, ...]) -> Array:
     def decibels(sample: Sample) -> Array:
         observation = sample.observation()
         guide = Guide(jnp.asarray(sample.guide), jnp.asarray(sample.guide_mask))
-        scores = jax.vmap(sample.decibels, (None, 0))(observation, Unrolled(network).trajectory(observation, guide))
+        scores = jax.vmap(sample.decibels, (None, 0))(
+            observation, Unrolled(network).trajectory(observation, guide).planes
+        )
         return 0.98 * scores[-1] + 0.02 * scores[1:-1].mean()
 
     return jnp.concatenate([jax.vmap(decibels)(group) for group in groups]).mean()

@@ -1,0 +1,27 @@
+import doctest
+import re
+from pathlib import Path
+
+import pytest
+
+import jaxdeblur
+from jaxdeblur import _deblur
+
+ROOT = Path(__file__).parent.parent
+PAGES = {path.name: path.read_text(encoding="utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
+
+
+@pytest.mark.parametrize("name", sorted(name for name, text in PAGES.items() if "```python" in text))
+def test_the_code_on_a_page_runs(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(re.findall(r"```python\n(.*?)```", PAGES[name], re.DOTALL)), {"__name__": __name__})
+
+
+def test_the_front_doors_example_runs():
+    failed, tried = doctest.testmod(_deblur)
+    assert tried
+    assert not failed
+
+
+def test_every_export_is_documented():
+    assert [name for name in jaxdeblur.__all__ if not re.search(rf"`{name}\b", PAGES["api.md"])] == []
