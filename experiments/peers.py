@@ -37,7 +37,8 @@ def compare(
         *(functools.partial(function, cases[0]) for function in (suites.method(ours), theirs)), rounds=1
     )[1]
     print(
-        f"{name}: {their_score:.2f} dB in {their_time:.3f} s; {ours}: {our_score:.2f} dB in {our_time:.3f} s; {their_time / our_time:.1f}×"
+        f"{name}: {their_score:.2f} dB in {their_time:.3f} s; "
+        f"{ours}: {our_score:.2f} dB in {our_time:.3f} s; {their_time / our_time:.1f}×"
     )
 
 

@@ -1,4 +1,4 @@
-"""The benchmark cases and their scores. docs/benchmarks.md says where each data set is published, and lays out --data."""
+"""The benchmark cases and their scores. docs/benchmarks.md says where the data is published, and lays out --data."""
 
 import argparse
 import time

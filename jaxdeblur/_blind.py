@@ -1,5 +1,6 @@
 """Deciding whether a picture is blurred, and by what."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -10,8 +11,8 @@ from . import _checks as checks
 from . import estimation, matching
 from ._by_example import place_examples
 from ._methods import choose
-from ._restore import Problem
-from ._survey import CLIPPING_BAND, survey
+from ._problem import Problem
+from ._survey import CLIPPING_BAND
 from .optics import PSFGrid, estimate_noise, is_concrete, prepare_psf
 from .optics.psf import MAX_SIZE
 
@@ -47,21 +48,20 @@ def estimate_psf(
         raise ValueError(f"size must be from 3 to the image's shorter side, and {MAX_SIZE} at most, not {size}")
     if grid is not None and not (len(grid) == 2 and 1 <= min(grid) <= max(grid) <= 32):
         raise ValueError(f"grid must be (rows, columns), each from 1 to 32, not {grid}")
-    return find_blur(picture.reshape(*picture.shape[:2], -1), size=size, examples=examples, grid=grid).psf
+    return find_blur(
+        Problem(picture.reshape(*picture.shape[:2], -1), None), size=size, examples=examples, grid=grid
+    ).psf
 
 
 def find_blur(
-    picture: Any,
+    problem: Problem,
     *,
     size: int | None = None,
     examples: Sequence[ArrayLike] = (),
     grid: tuple[int, int] | None = None,
-    saturation: Any = None,
-    mask: Any = None,
 ) -> Finding:
-    """`picture` is checked, and (H, W, C)."""
-    found = survey(picture[..., :3], None, None, saturation, None if mask is None else mask[..., :3])
-    if not is_concrete(picture, found):
+    problem = problem.channels(slice(0, 3 if problem.image.shape[2] >= 3 else 1))
+    if not is_concrete(problem.survey):
         raise ValueError("the PSF cannot be estimated under jit, vmap or grad; call estimate_psf first, and pass it")
 
     def unchanged(reason: str) -> Finding:
@@ -70,9 +70,9 @@ def find_blur(
             point if grid is None else PSFGrid(np.tile(point, (*grid, 1, 1))), f"Left unchanged: {reason}.", True
         )
 
-    if min(picture.shape[:2]) < _SMALLEST:
+    if min(problem.image.shape[:2]) < _SMALLEST:
         return unchanged(f"a picture under {_SMALLEST} pixels a side shows too little of its blur")
-    photo = _photo(picture, found, mask)
+    photo = _photo(problem)
     softness = _softness(photo)
     if np.isnan(softness):
         return unchanged("no edge stands out from the noise, so there is no blur to measure")
@@ -82,7 +82,7 @@ def find_blur(
     kernel = estimation.estimate_blur(photo, choose(None), size=size, soft=_SHARP)
     note = "The blur was estimated from the picture."
     if len(examples):
-        rough = Problem(picture[..., :3], prepare_psf(kernel, kernel.shape), found)
+        rough = dataclasses.replace(problem, psf=prepare_psf(kernel, kernel.shape))
         placed = [e for e in place_examples(rough, examples)[0] if len(e.placement.pairs)]
         sharpest = min((e.softness for e in placed), default=0)
         sharp = [(e.picture, e.placement) for e in placed if e.softness <= max(_SHARP, 1.1 * sharpest)]
@@ -92,16 +92,15 @@ def find_blur(
     return Finding(kernel if grid is None else estimation.vary_over_frame(photo, kernel, grid), note)
 
 
-def _photo(picture: np.ndarray, found: Any, mask: np.ndarray | None) -> estimation.Photo:
-    offset, scale, saturation = (np.float32(value) for value in (found.offset, found.scale, found.saturation))
-    pixels = (matching.brightness(picture) - offset) / scale
+def _photo(problem: Problem) -> estimation.Photo:
+    picture, found = np.asarray(problem.image), problem.survey
+    pixels = problem.normalised(matching.brightness(picture))
     pixels[~np.isfinite(pixels)] = np.nan
-    channels = min(picture.shape[2], 3)
-    for channel in range(channels):
-        if np.isfinite(saturation):
-            pixels[picture[..., channel] >= saturation - CLIPPING_BAND * scale] = np.nan
-        if mask is not None:
-            pixels[mask[..., channel] == 0] = np.nan
+    for channel in range(picture.shape[2]):
+        if np.isfinite(found.saturation):
+            pixels[picture[..., channel] >= float(found.saturation - CLIPPING_BAND * found.scale)] = np.nan
+        if problem.mask is not None:
+            pixels[problem.mask[..., channel] == 0] = np.nan
     return estimation.Photo(pixels, float(estimate_noise(pixels)))
 
 

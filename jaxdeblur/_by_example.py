@@ -10,9 +10,10 @@ from jaxtyping import ArrayLike
 from . import matching
 from ._checks import checked_picture
 from ._methods import choose
-from ._restore import Problem, Progress, TileData, restore
+from ._problem import Problem, TileData
+from ._restore import Progress, restore, restore_tile
 from ._tiling import Tile, plan_tiles
-from .estimation import edge_softness
+from .estimation import edge_softness, rescaled
 from .optics import estimate_noise, kernel_shape, mean_kernel, prepare_psf
 from .priors import Guide, LocalPriors
 from .solvers import LocalEPLL, Unrolled
@@ -105,7 +106,7 @@ def place_examples(
 
 
 def _softness(picture: np.ndarray, zoom: float) -> float:
-    """Of a picture whose pixels are `zoom` times finer than the photo's, in the photo's pixels. 0 if it has no edges."""
+    """In the photo's pixels, which are `zoom` times the size of this picture's. 0 if it has no edges."""
     reduced, to_full = matching.shrunk(picture, min(max(picture.shape) / max(zoom, 1), 2000))
     return float(np.nan_to_num(edge_softness(reduced, float(estimate_noise(reduced)))) * to_full[0, 0] / max(zoom, 1))
 
@@ -119,17 +120,8 @@ def _rough_overview(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
     """A quick restoration of the brightness, at a size that suits feature matching, and the map to the photo."""
     small, to_photo = matching.shrunk(np.asarray(problem.image), _OVERVIEW)
     kernel, zoom = mean_kernel(problem.psf), to_photo[0, 0]
-    if zoom > 1:
-        radius = len(kernel) // 2
-        shares = np.maximum(
-            0, 1 - np.abs(np.arange(-radius, radius + 1) / zoom - np.arange(-radius, radius + 1)[:, None])
-        )
-        kernel = shares @ kernel @ shares.T
-    small = matching.brightness(small)[..., None]
-    noise = np.maximum(np.asarray(problem.survey.disturbance) / zoom, 0.003 * np.asarray(problem.survey.scale))
-    rough = Problem(
-        small, prepare_psf(kernel, (len(kernel),) * 2), problem.survey._replace(disturbance=noise.astype(np.float32))
-    )
+    kernel = rescaled(kernel, 1 / zoom, 2 * int(np.ceil(len(kernel) // 2 / zoom)) + 1)
+    rough = Problem(matching.brightness(small)[..., None], prepare_psf(kernel, kernel.shape))
     return np.asarray(restore(rough, choose("wiener")))[..., 0], to_photo
 
 
@@ -151,18 +143,12 @@ def _objection(picture: np.ndarray, problem: Problem) -> str:
     return ""
 
 
-def _normalised(problem: Problem, pixels: Any) -> np.ndarray:
-    return ((np.asarray(pixels) - np.asarray(problem.survey.offset)) / np.asarray(problem.survey.scale)).astype(
-        np.float32
-    )
-
-
 def _guide(problem: Problem, solver: Any, examples: list[Example], tile: Tile, data: TileData) -> Guide | None:
     placed = [example for example in examples if example.placement.homographies or len(example.placement.pairs)]
     if not placed:
         return None
     first, photo = (
-        matching.brightness(_normalised(problem, pixels)) for pixels in (problem.solve(solver, data), data.pixels)
+        matching.brightness(problem.normalised(pixels)) for pixels in (restore_tile(problem, solver, data), data.pixels)
     )
     kernel = mean_kernel(data.psf).astype(np.float32)
     owners, alignments = [], []
@@ -183,7 +169,7 @@ def _local_priors(
     problem: Problem, solver: LocalEPLL, index: matching.CropIndex, examples: list[Example], tile: Tile, data: TileData
 ) -> LocalPriors:
     height, width = (min(span.length, side - span.start) for span, side in zip(tile, problem.image.shape, strict=False))
-    first = matching.brightness(_normalised(problem, problem.solve(choose("wiener"), data)))[:height, :width]
+    first = matching.brightness(problem.normalised(restore_tile(problem, choose("wiener"), data)))[:height, :width]
     neighbours = index.nearest(first, solver.neighbours)
     counts = np.bincount(neighbours.views.ravel() * len(examples) // len(index.views), minlength=len(examples))
     for example, count in zip(examples, counts, strict=True):

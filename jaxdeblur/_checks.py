@@ -17,7 +17,7 @@ MAX_EXAMPLES = 1000
 def real_array(value: Any, name: str) -> Array | np.ndarray:
     """A tracer as it is; anything else as NumPy, which can slice and pad it without compiling."""
     if isinstance(value, np.ma.MaskedArray):
-        value = value.astype(np.result_type(value.dtype, np.float32)).filled(np.nan)
+        value = np.ma.filled(value.astype(np.result_type(value.dtype, np.float32)), np.nan)
     array = np.asarray(value) if is_concrete(value) else jnp.asarray(value)
     if not any(jnp.issubdtype(array.dtype, kind) for kind in (jnp.floating, jnp.integer, jnp.bool_)):
         raise ValueError(f"{name} must be an array of real numbers, not {type(value).__name__} of dtype {array.dtype}")
@@ -30,7 +30,7 @@ def checked_picture(value: Any, name: str = "the image") -> Array | np.ndarray:
     many_channels = len(shape) == 3 and shape[2] > 4 and (shape[2] > min(shape[:2]) or shape[2] == shape[1] > 16)
     if len(shape) not in (2, 3) or many_channels:
         raise ValueError(
-            f"{name} has shape {shape}, but must be (H, W) or (H, W, C); move channels last, and use jax.vmap for a batch"
+            f"{name} has shape {shape}, but must be (H, W) or (H, W, C); put channels last, or use jax.vmap for a batch"
         )
     if 0 in shape:
         raise ValueError(f"{name} is empty: it has shape {shape}")
@@ -54,6 +54,13 @@ def checked_noise(value: Any, shape: tuple[int, ...]) -> Array | np.ndarray:
     if is_concrete(noise) and ((noise < 0).any() or not np.isfinite(noise).any()):
         raise ValueError("noise is a standard deviation, so it must be finite and not negative")
     return _per_pixel(noise, shape, "noise") if noise.ndim else noise
+
+
+def checked_saturation(value: Any) -> Array | np.ndarray:
+    level = real_array(value, "saturation")
+    if level.ndim or (is_concrete(level) and not level > -np.inf):
+        raise ValueError("saturation must be one number in the image's units, or infinity for no clipping")
+    return level
 
 
 def checked_mask(value: Any, shape: tuple[int, ...]) -> Array | np.ndarray:

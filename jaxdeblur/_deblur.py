@@ -12,8 +12,8 @@ from jaxtyping import Array, ArrayLike
 
 from . import _checks as checks
 from ._methods import choose
-from ._restore import Problem, Progress, restore
-from ._survey import survey
+from ._problem import Problem
+from ._restore import Progress, restore
 from .optics import PSF, PSFGrid, float_dtype, is_concrete, prepare_psf, resized
 from .solvers import AbstractSolver, LocalEPLL, Unrolled
 
@@ -83,89 +83,90 @@ def deblur(
         (52, 52)
     """
     solver, picture = choose(method), checks.checked_picture(image)
-    shape = picture.shape
-    picture = picture.reshape(*shape[:2], -1)
-    count = picture.shape[2]
+    problem = _checked_problem(picture, noise, saturation, mask)
+    count = problem.image.shape[2]
     if channels not in (None, "colour", "independent") or (channels == "colour" and count not in (1, 3)):
         raise ValueError(f'channels must be "independent", or "colour" for three of them, not {channels!r} for {count}')
-    _check_examples(examples, solver, traced=not is_concrete(picture, psf, noise, mask, solver))
-    level = None if noise is None else checks.checked_noise(noise, picture.shape)
-    trust = None if mask is None else checks.checked_mask(mask, picture.shape)
-    if saturation is not None:
-        saturation = checks.real_array(saturation, "saturation").astype(float_dtype(picture))
-        if saturation.ndim or (is_concrete(saturation) and not saturation > -np.inf):
-            raise ValueError("saturation must be one number in the image's units, or infinity for no clipping")
+    _check_examples(examples, solver, traced=not is_concrete(vars(problem), psf, solver))
 
     notes: tuple[str, ...] = ()
-    estimated = psf is None
     if psf is None:
         from ._blind import find_blur  # OpenCV is loaded only when it is needed.
 
-        found = find_blur(picture, examples=examples, saturation=saturation, mask=trust)
-        psf, notes = found.psf, (found.note,)
+        found = find_blur(problem, examples=examples)
         if found.sharp:
             unused = tuple(ExampleUse(index, 0.0, "not needed") for index in range(len(examples)))
-            reported = np.asarray(survey(picture, None, level, saturation, trust).noise)
-            return _like(
-                image, Result(picture.astype(float_dtype(picture)).reshape(shape), psf, reported, unused, notes)
-            )
-    kernel = prepare_psf(psf, picture.shape)
-
-    def restore_channels(part: slice) -> tuple[Any, Any, tuple[ExampleUse, ...]]:
-        own_psf, own_level, own_trust = _channels_of(kernel, part), _channels_of(level, part), _channels_of(trust, part)
-        found = survey(picture[..., part], own_psf, own_level, saturation, own_trust)
-        noise_map = own_level if np.ndim(own_level) else None
-        problem = Problem(picture[..., part], own_psf, found, noise is not None, noise_map, own_trust, estimated)
-        if not len(examples):
-            return restore(problem, solver, progress=progress), found.noise, ()
-        from ._by_example import restore_by_example
-
-        own = (part.start, count) if len(parts) > 1 else None
-        restored, uses = restore_by_example(problem, solver, examples, channel=own, progress=progress)
-        return restored, found.noise, tuple(ExampleUse(index, *use) for index, use in enumerate(uses))
+            unchanged = picture.astype(float_dtype(picture))
+            return _like(image, Result(unchanged, found.psf, problem.survey.noise, unused, (found.note,)))
+        psf, notes = np.asarray(found.psf), (found.note,)
+    problem = dataclasses.replace(problem, psf=prepare_psf(psf, problem.image.shape), psf_estimated=bool(notes))
 
     joint = count == 3 and channels != "independent"
-    grey = joint and _is_grey(picture, kernel, level, trust)
-    parts = [slice(0, 1)] if grey else [slice(0, 3)] if joint else [slice(n, n + 1) for n in range(count)]
-    images, noises, uses = zip(*map(restore_channels, parts), strict=True)
-    xp = np if is_concrete(images, noises) else jnp
-    restored = xp.concatenate(images * (3 if grey else 1), -1) if grey or len(parts) > 1 else images[0]
-    reported = xp.stack([xp.asarray(value) for value in noises]) if len(parts) > 1 else xp.asarray(noises[0])
-    if noise is not None and np.ndim(level):
-        reported = xp.asarray(noise, restored.dtype)
-    best_uses = tuple(max(use, key=lambda u: u.coverage) for use in zip(*uses, strict=True))
-    return _like(image, Result(restored.reshape(shape), _as_given(kernel, psf), reported, best_uses, notes))
+    restored, level, uses = (_restore_together if joint or count == 1 else _restore_apart)(
+        problem, solver, examples, progress
+    )
+    if noise is not None and np.ndim(problem.noise):
+        level = checks.real_array(noise, "noise").astype(restored.dtype)
+    return _like(image, Result(restored.reshape(picture.shape), _as_given(problem.psf, psf), level, uses, notes))
+
+
+def _checked_problem(picture: Array | np.ndarray, noise: Any, saturation: Any, mask: Any) -> Problem:
+    picture = picture.reshape(*picture.shape[:2], -1)
+    return Problem(
+        picture,
+        psf=None,
+        noise=None if noise is None else checks.checked_noise(noise, picture.shape),
+        saturation=None if saturation is None else checks.checked_saturation(saturation).astype(float_dtype(picture)),
+        mask=None if mask is None else checks.checked_mask(mask, picture.shape),
+    )
 
 
 def _check_examples(examples: Sequence[ArrayLike], solver: AbstractSolver, *, traced: bool) -> None:
     checks.check_examples(examples)
-    if not len(examples):
-        return
-    if not isinstance(solver, Unrolled | LocalEPLL):
+    if len(examples) and not isinstance(solver, Unrolled | LocalEPLL):
         raise ValueError(f"{type(solver).__name__} cannot use examples; leave them out, or use unrolled or local-epll")
-    if traced:
+    if len(examples) and traced:
         raise ValueError("examples are matched on the host, so they cannot be used under jit, vmap or grad")
 
 
-def _channels_of(value: Any, part: slice) -> Any:
-    """Some channels of a PSF, map or mask; one that serves every channel is returned as it is."""
-    if isinstance(value, PSFGrid):
-        return PSFGrid(value.kernels[..., part], window=value.window) if value.kernels.ndim == 5 else value
-    return value[..., part] if np.ndim(value) == 3 else value
+_Outcome = tuple[Any, Any, tuple[ExampleUse, ...]]
+"""The restored picture, its noise, and what became of the examples."""
 
 
-def _is_grey(picture: Array | np.ndarray, *settings: Any) -> bool:
-    """Whether three channels are copies of one. Their noise is then one too, which the colour models would misjudge."""
+def _restore_together(
+    problem: Problem,
+    solver: AbstractSolver,
+    examples: Sequence[ArrayLike],
+    progress: Progress | None,
+    channel: tuple[int, int] | None = None,
+) -> _Outcome:
+    if problem.image.shape[2] == 3 and problem.is_grey():
+        grey, noise, uses = _restore_together(problem.channels(slice(0, 1)), solver, examples, progress)
+        return grey.repeat(3, -1), noise, uses
+    if not len(examples):
+        return restore(problem, solver, progress=progress), problem.survey.noise, ()
+    from ._by_example import restore_by_example
 
-    def copies(array: Any) -> bool:
-        array = array.kernels.reshape(-1, *array.kernels.shape[3:]) if isinstance(array, PSFGrid) else array
-        return np.ndim(array) < 3 or all(
-            np.array_equal(array[rows, :, 0], array[rows, :, n], equal_nan=True)
-            for rows in (slice(None, None, 32), slice(None))
-            for n in (1, 2)
-        )
+    restored, uses = restore_by_example(problem, solver, examples, channel=channel, progress=progress)
+    return restored, problem.survey.noise, tuple(ExampleUse(index, *use) for index, use in enumerate(uses))
 
-    return is_concrete(picture, settings) and all(map(copies, (picture, *settings)))
+
+def _restore_apart(
+    problem: Problem, solver: AbstractSolver, examples: Sequence[ArrayLike], progress: Progress | None
+) -> _Outcome:
+    count = problem.image.shape[2]
+
+    def restore_channel(n: int) -> _Outcome:
+        def own(done: int, total: int) -> None:
+            if progress is not None:
+                progress(n * total + done, count * total)
+
+        return _restore_together(problem.channels(slice(n, n + 1)), solver, examples, own, (n, count))
+
+    images, noises, uses = zip(*map(restore_channel, range(count)), strict=True)
+    xp = np if is_concrete(images, noises) else jnp
+    best_uses = tuple(max(across, key=lambda use: use.coverage) for across in zip(*uses, strict=True))
+    return xp.concatenate(images, -1), xp.stack(noises), best_uses
 
 
 def _as_given(kernel: Any, psf: PSF) -> Any:

@@ -10,7 +10,7 @@ from jax.sharding import Mesh, PartitionSpec
 
 
 def sharded(function: Callable[[Any, Any], Any], shared: Any, batch: Any) -> Any:
-    """`function(shared, part)` on each device, for equal parts of `batch`. Both are split and joined on the first axis."""
+    """`function(shared, part)` on each device, for equal parts of `batch`. The results are joined likewise."""
     if jax.local_device_count() == 1:
         return function(shared, batch)
     arrays, static = eqx.partition(shared, eqx.is_array)

@@ -1,6 +1,5 @@
 """Running a solver over a picture: normalise each tile, weigh its pixels, solve, and put the tiles together."""
 
-import dataclasses
 import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -12,47 +11,31 @@ import numpy as np
 from jaxtyping import Array
 
 from ._devices import spread
+from ._problem import Problem, TileData
 from ._survey import CLIPPING_BAND, Survey
-from ._tiling import Tile, nodes_for, plan_tiles
-from .optics import NOISE_FLOOR, PSF, Observation, find_outliers, float_dtype, is_concrete, kernel_shape, to_planes
+from ._tiling import Tile, plan_tiles
+from .optics import NOISE_FLOOR, Observation, find_outliers, float_dtype, is_concrete, kernel_shape, to_planes
 from .solvers import AbstractSolver
 
 Progress = Callable[[int, int], None]
 """Called with the tiles done and the tiles in all."""
 
-_GLARE = 0.02
 
+class _Shared(NamedTuple):
+    """What every tile of a picture has in common."""
 
-class TileData(NamedTuple):
-    pixels: Any
-    psf: Any
-    noise_map: Any
-    mask: Any
-    hint: Any = None
-    """What the solver reads besides the observation: a guide, or local priors."""
-
-
-@dataclasses.dataclass(frozen=True)
-class Problem:
-    """A checked picture (H, W, C) of one channel or three, with all that is known about it."""
-
-    image: Array | np.ndarray
-    psf: PSF
+    solver: AbstractSolver
     survey: Survey
-    noise_known: bool = False
-    noise_map: Array | np.ndarray | None = None
-    mask: Array | np.ndarray | None = None
-    psf_estimated: bool = False
+    noise_known: bool
+    psf_estimated: bool
 
-    def cut(self, tile: Tile) -> TileData:
-        dtype, shape = float_dtype(self.image), self.image.shape
-        noise_map, mask = (None if plane is None else tile.cut(plane, dtype) for plane in (self.noise_map, self.mask))
-        return TileData(
-            tile.cut(self.image, dtype), tile.psf(self.psf, shape, nodes_for(self.psf, tile, shape)), noise_map, mask
-        )
+    @staticmethod
+    def of(problem: Problem, solver: AbstractSolver) -> "_Shared":
+        return _Shared(solver, problem.survey, problem.noise is not None, problem.psf_estimated)
 
-    def solve(self, solver: AbstractSolver, data: TileData) -> Array:
-        return _solve_one((solver, self.survey, self.noise_known, self.psf_estimated), data)
+
+def restore_tile(problem: Problem, solver: AbstractSolver, data: TileData) -> Array:
+    return _solve_one(_Shared.of(problem, solver), data)
 
 
 def restore(
@@ -63,9 +46,9 @@ def restore(
     tiles: list[Tile] | None = None,
     progress: Progress | None = None,
 ) -> Array | np.ndarray:
-    """The restored picture, in its own units. Outside a JAX transformation, one tile a device is in memory at a time."""
+    """The restored picture, in its own units. Outside a JAX transformation, each device holds one tile at a time."""
     tiles = tiles or plan_tiles(problem.image.shape, kernel_shape(problem.psf)[0])
-    shared = (solver, problem.survey, problem.noise_known, problem.psf_estimated)
+    shared = _Shared.of(problem, solver)
 
     def prepare(tile: Tile) -> TileData:
         data = problem.cut(tile)
@@ -78,9 +61,7 @@ def restore(
         batch = jax.tree.map(lambda *leaves: jnp.stack(leaves), *map(prepare, tiles))
         solved = jax.lax.map(jax.checkpoint(lambda data: _solve(shared, data)), batch)
         rows = itertools.groupby(enumerate(tiles), lambda pair: pair[1].rows)
-        return jnp.concatenate(
-            [jnp.concatenate([solved[n][tile.kept_within] for n, tile in row], 1) for _, row in rows]
-        )
+        return jnp.vstack([jnp.hstack([solved[n][tile.kept_within] for n, tile in row]) for _, row in rows])
 
     result = np.empty(problem.image.shape, float_dtype(problem.image))
     # Hints differ in kind and shape from tile to tile, so those tiles cannot share a batch.
@@ -100,12 +81,24 @@ def restore(
     return result
 
 
-def _solve(shared: tuple[AbstractSolver, Survey, bool, bool], data: TileData) -> Array:
-    solver, (offset, scale, _, saturation, noise, doubt), noise_known, psf_estimated = shared
+def _solve(shared: _Shared, data: TileData) -> Array:
+    offset, scale = shared.survey.offset, shared.survey.scale
     seen = jnp.isfinite(data.pixels)
-    raw = jnp.where(seen, data.pixels, offset)
-    pixels, noise = (raw - offset) / scale, jnp.maximum(noise / scale, NOISE_FLOOR)
-    weight, local_noise = seen.astype(pixels.dtype), noise
+    pixels = (jnp.where(seen, data.pixels, offset) - offset) / scale
+    observation = _observe(shared, data, pixels, seen)
+    restored = shared.solver(observation, *([] if data.hint is None else [data.hint])).image
+    # A picture of one value has nothing to restore, and a grey one must stay grey; learned biases would disturb both.
+    restored = jnp.where(jnp.all(pixels == 0), 0, restored)
+    if pixels.shape[-1] == 3 and len(observation.blur.power) == 1:
+        restored = jnp.where(jnp.all(pixels == pixels[..., :1]), restored.mean(-1, keepdims=True), restored)
+    return restored * scale + offset
+
+
+def _observe(shared: _Shared, data: TileData, pixels: Array, seen: Array) -> Observation:
+    """Weigh the normalised `pixels` by the noise map, the mask or the outliers, and clipping."""
+    scale, doubt = shared.survey.scale, shared.survey.doubt
+    noise = local_noise = jnp.maximum(shared.survey.disturbance / scale, NOISE_FLOOR)
+    weight = seen.astype(pixels.dtype)
     if data.noise_map is not None:
         known = jnp.isfinite(data.noise_map)
         local_noise = jnp.maximum(jnp.where(known, data.noise_map, 0) / scale, noise)
@@ -114,26 +107,15 @@ def _solve(shared: tuple[AbstractSolver, Survey, bool, bool], data: TileData) ->
         outliers = find_outliers(to_planes(jnp.where(seen, pixels, jnp.nan)), data.psf, local_noise)
         weight = jnp.where(jnp.moveaxis(outliers, 0, -1), 0, weight)
     else:
-        weight = jnp.where(seen, weight * jnp.nan_to_num(data.mask), 0)
-    clipped = (weight > 0) & (raw >= saturation - CLIPPING_BAND * scale)
-    if psf_estimated:
-        # Beside a clipped light, errors in the PSF and the camera's tone curve are magnified. Distrust stops the ringing.
-        glare = _GLARE * jnp.minimum(_local_mean(clipped.any(-1).astype(pixels.dtype), 31), 0.05)[..., None]
+        weight = weight * jnp.nan_to_num(data.mask)
+    clipped = (weight > 0) & (data.pixels >= shared.survey.saturation - CLIPPING_BAND * scale)
+    if shared.psf_estimated:
+        # A clipped light magnifies the errors of the PSF and the camera's tone curve: count them as up to 3% noise.
+        glare = 0.03**2 * jnp.minimum(20 * _local_mean(clipped.any(-1).astype(pixels.dtype), 31), 1)[..., None]
         weight, doubt = weight * noise**2 / (noise**2 + glare), jnp.ones_like(doubt)
-    observation = Observation(
-        pixels, data.psf, weight=weight, clipped=clipped, noise=noise, noise_known=noise_known, doubt=doubt
+    return Observation(
+        pixels, data.psf, weight=weight, clipped=clipped, noise=noise, noise_known=shared.noise_known, doubt=doubt
     )
-    hints = () if data.hint is None else (data.hint,)
-    restored = solver(observation, *hints).image
-    # A picture of one value has nothing to restore, and a grey one must stay grey; learned biases would disturb both.
-    restored = jnp.where(jnp.all(pixels == 0), 0, restored)
-    if pixels.shape[-1] == 3:
-        restored = jnp.where(
-            jnp.all(pixels == pixels[..., :1]) & (len(observation.blur.power) == 1),
-            restored.mean(-1, keepdims=True),
-            restored,
-        )
-    return restored * scale + offset
 
 
 def _local_mean(plane: Array, side: int) -> Array:

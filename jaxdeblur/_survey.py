@@ -68,16 +68,7 @@ def _measure(
     if trust is not None:
         blocks = jnp.where(trust > 0, blocks, jnp.nan)
     finite = jnp.isfinite(blocks)
-    values = _thinned(blocks)
-    low, offset, high = (
-        jnp.nan_to_num(level, posinf=0)
-        for level in quantile(values, jnp.isfinite(values), jnp.array([0.005, 0.5, 0.995]))
-    )
-    # The extremes matter only for a few points on a ground without noise, where the quantiles coincide.
-    extent = jnp.max(jnp.where(finite, jnp.abs(blocks - offset), 0))
-    scale = jnp.where(high - low > 1e-5 * extent, high - low, extent)
-    scale = jnp.where(scale > 0, scale, jnp.where(offset == 0, 1e-20, jnp.abs(offset)))
-
+    offset, scale = _units(blocks)
     if saturation is None:
         just_below = jnp.mean((blocks >= peak - CLIPPING_BAND * scale) & (blocks < peak), dtype=blocks.dtype)
         # White paper is at the maximum too, but it is the picture's ground and not a highlight in it.
@@ -102,6 +93,18 @@ def _measure(
         # Zero is a way of saying "very little", and rounding alone may leave more than the solvers' floor.
         noise = disturbance = jnp.where((given > 0) & jnp.isfinite(given), given, noise)
     return Survey(offset, scale, noise, saturation, disturbance, doubt)
+
+
+def _units(blocks: Array) -> tuple[Array, Array]:
+    """The median, and a range that a few lights or stars cannot stretch."""
+    values = _thinned(blocks)
+    levels = quantile(values, jnp.isfinite(values), jnp.array([0.005, 0.5, 0.9, 0.995]))
+    low, offset, most, high = jnp.nan_to_num(levels, posinf=0)
+    scale = jnp.minimum(high - low, jnp.maximum(4 * (most - low), 0.02 * (high - low)))
+    # The extremes matter only for a few points on a ground without noise, where the quantiles coincide.
+    extent = jnp.max(jnp.abs(jnp.where(jnp.isfinite(blocks), blocks, offset) - offset))
+    scale = jnp.where(scale > 1e-5 * extent, scale, extent)
+    return offset, jnp.where(scale > 0, scale, jnp.where(offset == 0, 1e-9, jnp.abs(offset)))
 
 
 def _thinned(blocks: Array) -> Array:

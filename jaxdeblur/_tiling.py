@@ -48,30 +48,21 @@ class Tile(NamedTuple):
         margins = [(0, span.length - have) for span, have in zip(self, part.shape, strict=False)]
         return (jnp if isinstance(part, jax.Array) else np).pad(part, [*margins, (0, 0)], constant_values=np.nan)
 
-    def psf(self, psf: PSF, shape: tuple[int, ...], nodes: tuple[int, int]) -> Any:
-        """`psf` as this tile of a picture of `shape` sees it. Of a grid, only the `nodes` around the tile are kept."""
+    def psf(self, psf: PSF, shape: tuple[int, ...]) -> Any:
+        """`psf` as this tile of a picture of `shape` sees it. Of a grid, only the kernels around the tile are kept."""
         if not isinstance(psf, PSFGrid):
             return psf
         kernels, window = psf.kernels, [psf.window[n] for n in range(4)]
-        for axis, (span, count) in enumerate(zip(self, nodes, strict=True)):
+        for axis, span in enumerate(self):
             total, pixel = kernels.shape[axis], window[axis + 2] / shape[axis]
             start, first = window[axis] + span.start * pixel, 0
+            # The count is the same for every tile, so that they share a compilation.
+            count = min(int(span.length * pixel * total) + 3, total) if is_concrete(pixel) else total
             if count < total:
                 first = int(np.clip(np.floor(start * total - 0.5), 0, total - count))
                 kernels = kernels[(slice(None),) * axis + (slice(first, first + count),)]
             window[axis], window[axis + 2] = (start * total - first) / count, span.length * pixel * total / count
         return PSFGrid(kernels, window=np.asarray(window, np.float32) if is_concrete(window) else jnp.asarray(window))
-
-
-def nodes_for(psf: PSF, tile: Tile, shape: tuple[int, ...]) -> tuple[int, int]:
-    """How many rows and columns of a `PSFGrid` a tile can touch."""
-    if not isinstance(psf, PSFGrid):
-        return 1, 1
-    totals = psf.kernels.shape[:2]
-    if not is_concrete(psf.window):
-        return totals[0], totals[1]
-    reach = [int(span.length / shape[n] * psf.window[n + 2] * totals[n]) + 3 for n, span in enumerate(tile)]
-    return min(reach[0], totals[0]), min(reach[1], totals[1])
 
 
 def plan_tiles(shape: tuple[int, ...], psf_size: int, *, largest: int = _USUAL_LIMIT) -> list[Tile]:

@@ -52,7 +52,8 @@ SPREAD = """
 import sys, jax, numpy as np, optax, jaxdeblur
 from jaxdeblur.training import fit
 rng = np.random.default_rng(0)
-picture, kernel = np.kron(rng.random((8, 320)), np.ones((8, 8))) + rng.normal(0, 0.01, (64, 2560)), jaxdeblur.psf.disc(2)
+kernel = jaxdeblur.psf.disc(2)
+picture = np.kron(rng.random((8, 320)), np.ones((8, 8))) + rng.normal(0, 0.01, (64, 2560))
 tiled = jaxdeblur.deblur(picture, kernel, method="wiener").image
 solver = jaxdeblur.LocalEPLL(jaxdeblur.EPLL(schedule=jaxdeblur.Schedule.tuned(2)), neighbours=2, components=(2, 3))
 local = jaxdeblur.deblur(picture[:, :96], kernel, method=solver, examples=[picture[:, 96:300]]).image

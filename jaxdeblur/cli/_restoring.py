@@ -92,7 +92,7 @@ class Settings:
         examples = files.list_pictures(examples)
         if missing := [path for path in examples if not path.exists()]:
             raise ValueError(f"{missing[0]}: no such example")
-        kept = None if mask is None else np.atleast_3d(files.read_picture(mask).pages[0].pixels).any(-1)
+        kept = None if mask is None else np.atleast_3d(files.read_picture(mask).pages[0].pixels).max(-1) > 0
         return Settings(None if psf is None else parse_psf(psf), examples, solver, kept, *rest)
 
     def restore(self, picture: files.Picture, advance: Callable[[float], None]) -> tuple[files.Picture, dict[str, Any]]:
@@ -108,7 +108,9 @@ class Settings:
                 examples=ExampleFiles(self.examples, linear=linear),
                 method=self.solver,
                 noise=self.noise,
-                saturation=files.to_linear(level / white) * white if linear and level is not None else level,
+                saturation=files.to_linear(np.asarray(level / white)) * white
+                if linear and level is not None
+                else level,
                 mask=self.mask,
                 channels=self.channels or ("independent" if picture.independent else None),
                 progress=lambda done, total, number=number: advance((number + done / total) / len(picture.pages)),
@@ -150,4 +152,4 @@ def describe(record: dict[str, Any]) -> Iterator[str]:
         elif use["note"] != "others match better":
             yield f"  example {use['file']} was skipped: {use['note']}"
     if record["clipped_pixels"]:
-        yield f"  {record['clipped_pixels']:,} pixels were clipped to the file's range; --depth float with a .tif keeps them"
+        yield f"  {record['clipped_pixels']:,} pixels were clipped; --depth float with a .tif keeps them"

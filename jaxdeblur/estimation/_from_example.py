@@ -27,7 +27,7 @@ def psf_from_example(
     column, row = np.median(matched, 0) / factor
     side = min(_SIDE, 32 * (max(reduced.pixels.shape) // 32) + 2)
     window, origin = reduced.window((row, column), side, 1), reduced.corner((row, column), side)
-    noise = max(reduced.noise, 0.008)
+    noise, explained = max(reduced.noise, 0.008), 0.0
     for _ in range(_ROUNDS):
         first = np.asarray(restore_window(solver, window, small, np.asarray(noise, np.float32)))
         alignments = [
@@ -49,7 +49,7 @@ def psf_from_example(
 def _agreement(
     window: np.ndarray, sharp: np.ndarray, kernel: np.ndarray, covered: np.ndarray
 ) -> tuple[np.ndarray, float]:
-    """A weight for each of the photo's pixels, low where the blurred example disagrees, and the share of edges explained."""
+    """Each pixel's weight, low where the blurred example disagrees, and the share of edges explained."""
     covered = cv2.filter2D((covered & np.isfinite(window)).astype(np.float32), -1, kernel[::-1, ::-1].copy()) > 0.9
     covered &= np.isfinite(window)
     if not covered.any():

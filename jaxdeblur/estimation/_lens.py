@@ -59,7 +59,7 @@ def _cost(power: np.ndarray, kernel: np.ndarray, noise: float) -> float:
     band = (radii > 0.015) & (radii < 0.35)
     # No lens has perfect zeros, and the taper leaks into them too.
     gain = np.abs(np.asarray(scipy.fft.rfft2(kernel / kernel.sum(), (_SIDE, _SIDE))))[band] ** 2 + 1e-4
-    power, costs = np.float32(power[band]), []
+    power, costs = power[band].astype(np.float32), []
     for slope in _SLOPES:
         signal = np.float32(gain / radii[band] ** slope)
         strength = power.sum() / signal.sum()

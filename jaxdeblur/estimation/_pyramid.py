@@ -34,12 +34,13 @@ class Photo:
         size = [max(round(side / factor), 1) for side in self.pixels.shape[::-1]]
         seen = np.isfinite(self.pixels)
         total, share = (
-            cv2.resize(a, size, interpolation=cv2.INTER_AREA) for a in (np.nan_to_num(self.pixels), np.float32(seen))
-        )  # pyright: ignore
+            cv2.resize(a, size, interpolation=cv2.INTER_AREA)
+            for a in (np.nan_to_num(self.pixels), seen.astype(np.float32))
+        )
         return Photo(np.where(share > 0.8, total / np.maximum(share, 0.8), np.nan), self.noise / factor)
 
     def best_place(self, side: float) -> tuple[float, float]:
-        """The centre of the window of this side with the strongest edges in every direction, nearer the middle if in doubt."""
+        """The centre of the window with the strongest edges in every direction, nearer the middle if in doubt."""
         factor = max(side / 96, 1)
         small = self.reduced(factor).pixels
         across, down = (np.nan_to_num(cv2.Sobel(small, -1, n, 1 - n)) for n in (1, 0))

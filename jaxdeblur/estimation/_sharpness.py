@@ -10,7 +10,7 @@ _COARSE = 2.9
 
 
 def edge_softness(picture: np.ndarray, noise: float) -> float:
-    """The deviation, in pixels, of the Gaussian that would make a step as soft as the picture is in its worst direction.
+    """The deviation of the Gaussian that would make a step as soft as the picture is in its worst direction.
 
     It compares the steepest slopes at a fine scale and a coarse one, so contrast does not matter, and a sharp subject
     outweighs a soft background. `picture` is normalised, with NaN where it is unseen. A picture with no edge that

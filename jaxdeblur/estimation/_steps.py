@@ -83,7 +83,8 @@ def _sparse_edges(observation: Observation, completed: Array, edge_cost: Array) 
         gradients = _gradients(state[0])
         down, across = jnp.where(jnp.sum(gradients**2, 0, keepdims=True) >= edge_cost / coupling, gradients, 0)
         target = jnp.fft.rfft2(jnp.roll(down, 1, 0) - down + jnp.roll(across, 1, 1) - across)[None] * inverse
-        return tuple(data_step(observation, target, coupling * roughness, warm_start=state[1], iterations=iterations))  # pyright: ignore
+        step = data_step(observation, target, coupling * roughness, warm_start=state[1], iterations=iterations)
+        return step.planes, step.warm_start
 
     # Later steps barely move the blurred picture, so they leave its unseen part as it is.
     state = (completed, completed)
@@ -101,7 +102,10 @@ def _fit_kernel(
     steps: int,
     edges_within: Array | float = 1.0,
 ) -> Array:
-    """Minimise ½‖w^½(k∗∇x − ∇y)‖² + ½·ridge·‖k‖² + sparsity·Σk over k ≥ 0 by FISTA, under a bound that touches at `kernel`."""
+    """Minimise ½‖w^½(k∗∇x − ∇y)‖² + ½·ridge·‖k‖² + sparsity·Σk over k ≥ 0 by FISTA.
+
+    The weights enter through a bound that touches at `kernel`.
+    """
     size, grid = len(kernel), observation.grid
     edges = jnp.fft.rfft2(edges_within * _gradients(sharp))
     weights = jnp.concatenate([jnp.minimum(weight, jnp.roll(weight, -1, axis)) for axis in (1, 2)])
@@ -113,7 +117,7 @@ def _fit_kernel(
 
     correlation = central(edges.conj() * jnp.fft.rfft2(wanted), size)
     # The normal equations need only the middle of the edges' autocorrelation, so FISTA's FFTs are small.
-    small = (fast_size(2 * size - 1),) * 2
+    small = fast_size(2 * size - 1), fast_size(2 * size - 1)
     power = edges.real**2 + edges.imag**2
     # A restoration lacks the detail that the blur hid. Left out, that variance draws the kernel towards a few spikes.
     damping = 0.01 * (fit.noise / 0.01) ** 2 * gradient_power(grid, power.dtype)[None]

@@ -26,7 +26,7 @@ def read_npy(path: Path) -> Picture:
         raise ValueError(f"it is not a complete .npy array ({error})") from error
     if array.ndim < 2 or array.dtype.kind not in "biuf":
         raise ValueError(f"it holds {array.dtype} of shape {array.shape}, and not a picture of real numbers")
-    check_size(*array.shape[:2], array.size // max(array.shape[0] * array.shape[1], 1))
+    check_size(array.shape[0], array.shape[1], array.size // max(array.shape[0] * array.shape[1], 1))
     pixels = np.array(array, array.dtype.newbyteorder("="))
     return Picture([Page(pixels, pixels.dtype)])
 

@@ -58,7 +58,9 @@ def _read_matlab(path: Path) -> np.ndarray:
         with h5py.File(path) as file:
             # Version 7.3 stores the axes in reverse.
             variables = {
-                name: item[()].T for name, item in file.items() if isinstance(item, h5py.Dataset) and item.size < 1e8
+                name: item[()].T
+                for name, item in file.items()
+                if isinstance(item, h5py.Dataset) and (item.size or 0) < 1e8
             }
     else:
         try:
@@ -79,7 +81,7 @@ def _read_matlab(path: Path) -> np.ndarray:
 
 
 def _read_table(text: str) -> np.ndarray:
-    """A grid of numbers, separated by spaces, tabs, commas or semicolons. Titles and row or column labels are skipped."""
+    """Numbers between spaces, tabs, commas or semicolons. Titles and row or column labels are skipped."""
     lines = [
         (number, line.split("#")[0].strip(" []")) for number, line in enumerate(text.replace("−", "-").splitlines(), 1)
     ]

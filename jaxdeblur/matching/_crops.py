@@ -7,7 +7,7 @@ import cv2
 import equinox as eqx
 import jax
 import numpy as np
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array
 
 from .._devices import spread
 from ..priors import CROP, GMM, LocalPriors
@@ -50,7 +50,7 @@ class CropIndex:
         self.descriptors, self.places, self.edges = map(np.concatenate, (descriptors, places, edges))
 
     def nearest(self, first: np.ndarray, count: int) -> Neighbours:
-        """The neighbours of the half-overlapping crops of `first`, a rough restoration; arrays are (rows, columns, …)."""
+        """The neighbours of the half-overlapping crops of a rough restoration, as (rows, columns, …)."""
         queries = _describe(_whole_crops(first), CROP // 2)
         found = []
         for row in queries:
@@ -92,7 +92,7 @@ def learn_local_priors(solver: LocalEPLL, index: CropIndex, first: np.ndarray, n
         if solver.additions:
             own = first[at[0] * CROP // 2 :, at[1] * CROP // 2 :][:CROP, :CROP]
             gains = [_contrast(own) / _contrast(crop[margin:-margin, margin:-margin]) for crop in crops]
-            crops *= np.clip(np.float32(gains), 0.4, 2.5)[:, None, None]  # pyright: ignore
+            crops *= np.clip(np.array(gains, np.float32), 0.4, 2.5)[:, None, None]
         return crops
 
     size = _CROPS_PER_CALL * jax.local_device_count()
@@ -109,7 +109,7 @@ def learn_local_priors(solver: LocalEPLL, index: CropIndex, first: np.ndarray, n
 
 
 @eqx.filter_jit
-def _learn(solver: LocalEPLL, batch: tuple[Array, Array, PRNGKeyArray]) -> GMM:
+def _learn(solver: LocalEPLL, batch: tuple[np.ndarray, ...]) -> GMM:
     def learn(solver: LocalEPLL, item: tuple[Array, Array, Array]) -> GMM:
         return solver.learn(item[0], item[1], jax.random.wrap_key_data(item[2]))
 

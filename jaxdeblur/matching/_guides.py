@@ -47,7 +47,7 @@ def align(
             continue
         picture, warp = source
         moved = _resample(picture, warp, cv2.INTER_LINEAR)
-        flow = _optical_flow().calc(target, contrast_bytes(moved), None)  # pyright: ignore
+        flow = _optical_flow().calc(target, contrast_bytes(moved), None)  # pyright: ignore[reportCallIssue, reportArgumentType]
         shifted = places - places[0, 0] + flow.view(np.complex64)[..., 0]
         # Compose the two moves, so that the example is resampled only once.
         warp = _follow(warp, shifted)
@@ -73,11 +73,11 @@ def blend(
     error = _local_error(image, photo, psf)
     explained = smoothed(np.clip((baseline - error) / (baseline + error + noise**2), -1, 1) * (total > 0), 6.0)
     mask = (explained > 0.05) & (total > 0) & np.isfinite(photo)
-    return Guide(np.where(mask, image, first), mask.astype(np.float32)), shares * (mask & (explained > 0.25))  # pyright: ignore
+    return Guide(np.where(mask, image, first), mask.astype(np.float32)), shares * (mask & (explained > 0.25))
 
 
 def _projected(homography: np.ndarray, places: np.ndarray) -> np.ndarray:
-    x, y, depth = (a * places.real + b * places.imag + c for a, b, c in homography.astype(np.float32))
+    x, y, depth = (a * np.real(places) + b * np.imag(places) + c for a, b, c in homography.astype(np.float32))
     return np.where(depth > 1e-6, (x + 1j * y) / np.maximum(depth, 1e-6), -1e4).astype(np.complex64)
 
 
@@ -95,7 +95,7 @@ def _interpolated(pairs: np.ndarray, places: np.ndarray) -> np.ndarray:
     # The matches' own turn and zoom settle the fit where they are too few or too close to.
     covariance = weights @ (there * here.conj() + 100 * local_maps(pairs)) - mean_there * mean_here.conj()
     factor = covariance / (weights @ np.abs(here) ** 2 + 100 - np.abs(mean_here) ** 2)
-    typical = np.median(factor.real) + 1j * np.median(factor.imag)
+    typical = np.median(np.real(factor)) + 1j * np.median(np.imag(factor))
     bend = (mean_there + factor * (nodes[..., 0] - mean_here) - typical * nodes[..., 0]).astype(np.complex64)
     return (
         np.complex64(typical) * places
@@ -110,22 +110,24 @@ def _source_for(example: np.ndarray, warp: np.ndarray) -> tuple[np.ndarray, np.n
     if inside[:-1, :-1].sum() < 64:
         return None
     down, across = (coarse[1:, :-1] - coarse[:-1, :-1]), (coarse[:-1, 1:] - coarse[:-1, :-1])
-    zoom = float(np.median(np.abs((down * across.conj()).imag[inside[:-1, :-1]])) ** 0.5 / 4)
+    zoom = float(np.median(np.abs(np.imag(down * across.conj())[inside[:-1, :-1]])) ** 0.5 / 4)
     if not 0.3 < zoom < 30:
         return None
     margin = 48 * max(zoom, 1)
     reached = coarse[inside]
-    left, top = (int(max(values.min() - margin, 0)) for values in (reached.real, reached.imag))
-    part = example[top : int(reached.imag.max() + margin), left : int(reached.real.max() + margin)]
+    left, top = (int(max(values.min() - margin, 0)) for values in (np.real(reached), np.imag(reached)))
+    part = example[top : int(np.imag(reached).max() + margin), left : int(np.real(reached).max() + margin)]
     return smoothed(part, 0.35 * (zoom**2 - 1) ** 0.5) if zoom > 1.1 else part, warp - np.complex64(left + 1j * top)
 
 
 def _within(warp: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    return (warp.real >= 0) & (warp.imag >= 0) & (warp.real <= shape[1] - 1) & (warp.imag <= shape[0] - 1)
+    return (
+        (np.real(warp) >= 0) & (np.imag(warp) >= 0) & (np.real(warp) <= shape[1] - 1) & (np.imag(warp) <= shape[0] - 1)
+    )
 
 
 def _resample(picture: np.ndarray, warp: np.ndarray, interpolation: int) -> np.ndarray:
-    return cv2.remap(picture, warp[..., None].view(np.float32), None, interpolation, borderMode=cv2.BORDER_REPLICATE)  # pyright: ignore
+    return cv2.remap(picture, warp[..., None].view(np.float32), None, interpolation, borderMode=cv2.BORDER_REPLICATE)
 
 
 def _follow(warp: np.ndarray, places: np.ndarray) -> np.ndarray:

@@ -8,8 +8,8 @@ def brightness(picture: np.ndarray) -> np.ndarray:
     """(H, W) or (H, W, C) to float32 (H, W): the mean of up to three channels, so that alpha is left out."""
     if picture.ndim == 2:
         return np.asarray(picture, np.float32)
-    count = 3 if picture.shape[2] >= 3 else 1
-    return sum(picture[..., n].astype(np.float32) for n in range(count)) / np.float32(count)  # pyright: ignore
+    first = picture[..., 0].astype(np.float32)
+    return first if picture.shape[2] < 3 else (first + picture[..., 1] + picture[..., 2]).astype(np.float32) / 3
 
 
 def normalised(picture: np.ndarray) -> np.ndarray:

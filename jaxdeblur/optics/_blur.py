@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Complex, Float
 
-from ._arrays import from_planes, to_planes
+from ._arrays import as_parameter, from_planes, to_planes
 from ._fourier import Shape, apply_filter, fast_size, transfer
 
 
@@ -25,7 +25,7 @@ class PSFGrid(eqx.Module):
 
     def __init__(self, kernels: ArrayLike, *, window: ArrayLike | None = None) -> None:
         self.kernels = kernels if isinstance(kernels, jax.Array) else np.asarray(kernels)
-        self.window = np.float32([0, 0, 1, 1]) if window is None else window  # pyright: ignore
+        self.window = as_parameter(np.array([0, 0, 1, 1]) if window is None else window)
         if self.kernels.ndim not in (4, 5):
             raise ValueError(f"a PSFGrid needs kernels of shape (rows, columns, h, w[, C]), not {self.kernels.shape}")
 

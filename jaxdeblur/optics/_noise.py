@@ -76,7 +76,7 @@ def noise_of_blocks(blocks: Float[ArrayLike, "N 16 16 C"], psf: PSF | None) -> t
         calm_power(jnp.mean(spectra.real**2 + spectra.imag**2, 0), _COARSE | _MIDDLE & (_RADII < 1.4))[_FINE]
     )
     if psf is None:
-        return (unit * safe_sqrt(finest),) * 2
+        return unit * safe_sqrt(finest), unit * safe_sqrt(finest)
 
     # Cameras' noise is shared between channels, so this is read from the brightness and stated for one channel.
     brightness = spectra.mean(0)

@@ -17,7 +17,7 @@ MAX_GRID_KERNELS = 1024
 
 
 def prepare_psf(psf: PSF, image_shape: tuple[int, ...]) -> Array | np.ndarray | PSFGrid:
-    """Normalise `psf` and make it square, with the same centre. A concrete one loses its background and empty margins."""
+    """Normalise `psf` and make it square about its centre. A concrete one loses its background and empty margins."""
     if isinstance(psf, PSFGrid):
         rows, columns, *kernel = psf.kernels.shape
         if not 1 <= rows * columns <= MAX_GRID_KERNELS:

@@ -67,7 +67,8 @@ def from_measurement(array: ArrayLike, oversample: int = 1) -> Kernel:
     smooth = ndimage.gaussian_filter(picture, oversample, mode="constant")
     if not smooth.max() > 2 * noise / oversample:
         raise ValueError("no bead or star stands out from the background; crop the picture about one")
-    labels = np.asarray(ndimage.label(smooth > max(0.7 * noise / oversample, 1e-4 * smooth.max()))[0])  # pyright: ignore
+    labels = np.empty(picture.shape, int)
+    ndimage.label(smooth > max(0.7 * noise / oversample, 1e-4 * smooth.max()), output=labels)
     source = picture * ndimage.binary_dilation(labels == labels.flat[smooth.argmax()], iterations=oversample)
     centre = np.array(ndimage.center_of_mass(source))
     size = 2 * int(np.ceil(np.abs(np.argwhere(source) - centre).max() / oversample)) + 1

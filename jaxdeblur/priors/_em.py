@@ -61,9 +61,10 @@ def fit_gmm(
     if mask is None and is_concrete(points) and not np.isfinite(points).all():
         raise ValueError("some points are not finite; remove them, or leave them out with `mask`")
     dtype = float_dtype(points)
-    arrays = (points, np.ones(len(points), bool) if mask is None else mask, shrinkage, ridge)
+    mask = np.ones(len(points)) if mask is None else mask
+    points, mask, shrinkage, ridge = (jnp.asarray(array, dtype) for array in (points, mask, shrinkage, ridge))
     enabled = jnp.arange(components) < (components if active is None else jnp.asarray(active))
-    return _fit(*(jnp.asarray(array, dtype) for array in arrays), enabled, start, key, iterations, hard, batch_size)
+    return _fit(points, mask, shrinkage, ridge, enabled, start, key, iterations, hard, batch_size)
 
 
 @eqx.filter_jit

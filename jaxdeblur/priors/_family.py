@@ -1,6 +1,7 @@
-"""Jin's family of priors (Eq. 39, Table 5): −log p(x) = φ(ξ), with φ concave and each ξ quadratic in filter responses."""
+"""Jin's family of priors (Eq. 39, Table 5): −log p(x) = φ(ξ), with φ concave and ξ quadratic in x."""
 
 import abc
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -59,8 +60,8 @@ class AbstractGradientPrior(AbstractConcavePrior):
 
     def squares(self, responses: Array) -> Float[Array, "H W"]:
         costs = [1.0, _CHROMA_COST, _CHROMA_COST]
-        return sum(  # pyright: ignore[reportReturnType]
-            cost * (down**2 + across**2) for cost, down, across in zip(costs, *responses, strict=False)
+        return functools.reduce(
+            jnp.add, (cost * (down**2 + across**2) for cost, down, across in zip(costs, *responses, strict=False))
         )
 
 

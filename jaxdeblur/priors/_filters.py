@@ -1,5 +1,6 @@
 """Banks of small circular filters, and GradNet's learned prior: DCT-basis filters with RBF influence functions."""
 
+import functools
 from collections.abc import Callable
 
 import equinox as eqx
@@ -128,6 +129,6 @@ class FilterPrior(eqx.Module):
         taps = jnp.matmul(filters.reshape(len(filters), -1).T, pushes, precision="highest").reshape(
             size, size, *planes.shape
         )
-        return sum(  # pyright: ignore[reportReturnType]
-            jnp.roll(taps[a, b], (a - size // 2, b - size // 2), (1, 2)) for a, b in np.ndindex(size, size)
+        return functools.reduce(
+            jnp.add, (jnp.roll(taps[a, b], (a - size // 2, b - size // 2), (1, 2)) for a, b in np.ndindex(size, size))
         )

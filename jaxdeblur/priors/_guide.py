@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import equinox as eqx
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, ArrayLike, Float
 
 from ..optics import Observation, apply_filter, gaussian_spectrum
 
@@ -16,8 +16,8 @@ class Guide(eqx.Module):
     as a first restoration, because the blur mixes it into the pixels that are checked.
     """
 
-    image: Float[Array, "H W"]
-    mask: Float[Array, "H W"]
+    image: Float[ArrayLike, "H W"]
+    mask: Float[ArrayLike, "H W"]
 
 
 class GuideEvidence(NamedTuple):

@@ -1,12 +1,13 @@
 """Expected patch log likelihood with patch-pyramids (Sun §3), under Jin's noise rule (Eq. 49)."""
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
 from .. import storage
-from ..optics import AdaptiveNoise, Observation, apply_filter, data_step, from_opponent, to_opponent
+from ..optics import AdaptiveNoise, DataStep, Observation, apply_filter, data_step, from_opponent, to_opponent
 from ..priors import GMM, LocalPriors, PatchPrior, PatchShape
 from ._base import TYPICAL_NOISE, AbstractSolver, Restoration, Trajectory, iterate, smooth_start
 
@@ -26,7 +27,7 @@ class Schedule(eqx.Module):
     @staticmethod
     def paper() -> "Schedule":
         """Sun's: β = 60 · [1, 2, 4, …], eight times, at any noise level."""
-        return Schedule(*np.float32([60 * 2.0 ** np.arange(8), np.zeros(8), np.ones(8), np.zeros(8)]))  # pyright: ignore
+        return Schedule(60 * 2.0 ** np.arange(8), np.zeros(8), np.ones(8), np.zeros(8))
 
     @staticmethod
     def tuned(iterations: int) -> "Schedule":
@@ -36,7 +37,7 @@ class Schedule(eqx.Module):
         pace = np.clip((iterations - 5) / 4, 0, 1)
         couplings = np.geomspace(0.55 - 0.29 * pace, 0.46 - 0.07 * pace, iterations)
         relaxations = np.linspace(0.75 + 0.25 * pace, 0.39, iterations)
-        return Schedule(*np.float32([np.exp(log_betas), 0.57 + 0.3 * progress, couplings, relaxations]))  # pyright: ignore
+        return Schedule(np.exp(log_betas), 0.57 + 0.3 * progress, couplings, relaxations)
 
 
 class EPLL(AbstractSolver):
@@ -69,8 +70,9 @@ class EPLL(AbstractSolver):
         noise_rule: AdaptiveNoise | None = None,
         taper: float = 0.7,
     ) -> None:
-        prior = prior or storage.shipped("gmm", PatchPrior, GMM, PatchShape)
-        self.prior = PatchPrior.from_gmm(prior) if isinstance(prior, GMM) else prior
+        if isinstance(prior, GMM):
+            prior = PatchPrior.from_gmm(prior)
+        self.prior = storage.shipped("gmm", PatchPrior, GMM, PatchShape) if prior is None else prior
         self.schedule = Schedule.tuned(9) if schedule is None else schedule
         self.noise_rule, self.stride, self.rank, self.taper = noise_rule, stride, rank, taper
 
@@ -94,7 +96,7 @@ class EPLL(AbstractSolver):
         smoothing = self.prior.shape.smoothing(observation.grid, dtype)
         stiffness = sum(2**layer * spectrum**2 for layer, spectrum in enumerate(smoothing))
 
-        def advance(state: tuple[Array, Array], settings: tuple[Schedule, Array]) -> tuple[tuple[Array, Array], tuple]:
+        def advance(state: DataStep, settings: tuple[Schedule, Array]) -> tuple[DataStep, tuple[Array, Array]]:
             (planes, warm_start), (now, shift) = state, settings
             variance = observation.noise_variance(planes, self.noise_rule)
             beta = jnp.asarray(now.betas * (TYPICAL_NOISE**2 / variance) ** (now.exponents / 2))
@@ -106,14 +108,14 @@ class EPLL(AbstractSolver):
             penalty = variance * now.couplings * beta * stiffness / self.prior.shape.layers
             target = planes + (1 + now.relaxations) * finest
             step = data_step(observation, target, penalty, warm_start=warm_start, iterations=2 if count > 5 else 1)
-            return (step.planes, step.warm_start), (step.planes, variance)
+            return step, (step.planes, variance)
 
         # Move the lattice every iteration, along a low-discrepancy sequence, or it would print itself on the picture.
         count = len(self.schedule.betas)
         shifts = (np.arange(count)[:, None] * np.array([[0.618, 0.582]]) % 1 * self.stride).astype(np.int32)
-        schedule = Schedule(*(jnp.asarray(values, dtype) for values in vars(self.schedule).values()))  # pyright: ignore
-        (last, _), history = iterate(advance, tuple(smooth_start(observation)), (schedule, shifts), observation)  # pyright: ignore
-        return Trajectory(*history, last)
+        schedule = jax.tree.map(lambda values: jnp.asarray(values, dtype), self.schedule)
+        (last, _), (planes, variances) = iterate(advance, smooth_start(observation), (schedule, shifts), observation)
+        return Trajectory(planes, variances, last)
 
     def _corrections(
         self, observation: Observation, planes: Array, beta: Array, shift: Array, local: LocalPriors | None

@@ -114,8 +114,8 @@ class GradNet(AbstractSolver):
             )
             return planes, (planes / LEVELS, variance / LEVELS**2)
 
-        last, history = iterate(advance, LEVELS * start, parameters.stages, observation)
-        return Trajectory(*history, last / LEVELS)
+        last, (planes, variances) = iterate(advance, LEVELS * start, parameters.stages, observation)
+        return Trajectory(planes, variances, last / LEVELS)
 
 
 def edge_taper(observation: Observation) -> Float[Array, "C H W"]:

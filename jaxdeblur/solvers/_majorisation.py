@@ -76,14 +76,14 @@ class Majorisation(AbstractSolver):
                 multipliers = multipliers + responses - shrunk
                 target = jnp.fft.rfft2(transpose(shrunk - multipliers)[0]) * inverse_power
                 step = data_step(observation, target, penalty, warm_start=warm_start, iterations=1)
-                return (*step, multipliers), None
+                return (step.planes, step.warm_start, multipliers), None
 
-            state, _ = jax.lax.scan(split, state, length=self.inner)
+            state = jax.lax.scan(split, state, length=self.inner)[0]
             return state, (state[0], variance)
 
         state = (start, warm_start, jnp.zeros_like(responses))
-        (last, _, _), history = iterate(minimise_bound, state, jnp.arange(self.iterations), observation)
-        return Trajectory(*history, last)
+        (last, _, _), (planes, variances) = iterate(minimise_bound, state, jnp.arange(self.iterations), observation)
+        return Trajectory(planes, variances, last)
 
     def _quadratic(self, anchor: Array) -> tuple[Array, Array]:
         """The bound at `anchor` is Σ curvature · u²/2 + slope · u in the responses u, plus a constant."""

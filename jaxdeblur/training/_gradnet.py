@@ -40,6 +40,10 @@ def train_gradnet(
                 [draw_plain_sample(rng, pictures, _SIDE, _LONGEST_PSF) for _ in range(jax.local_device_count())]
             )
 
+        def report(done: int, _: int, value: float) -> None:
+            if progress is not None:
+                progress(index * greedy_steps + done, total, value)
+
         return fit(
             model,
             loss,
@@ -48,7 +52,7 @@ def train_gradnet(
             steps=steps,
             checkpoint=checkpoints and checkpoints / f"phase-{index}.npz",
             run=f"gradnet, {len(pictures)} pictures, seed {seed}, {greedy_steps} greedy steps",
-            progress=progress and (lambda done, _, value: progress(index * greedy_steps + done, total, value)),
+            progress=report,
         )
 
     def with_stage(parameters: GradNetParameters, index: int, stage: eqx.Module) -> GradNetParameters:

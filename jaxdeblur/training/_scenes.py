@@ -11,7 +11,7 @@ _LETTERS = np.array(list(string.ascii_lowercase * 3 + string.ascii_uppercase + s
 
 
 def log_uniform(rng: Generator, low: float, high: float) -> float:
-    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
+    return low * (high / low) ** rng.random()
 
 
 def to_grey(picture: np.ndarray) -> np.ndarray:
@@ -20,7 +20,7 @@ def to_grey(picture: np.ndarray) -> np.ndarray:
 
 def photo(rng: Generator, pictures: Sequence[np.ndarray], side: int) -> np.ndarray:
     """A crop of one of `pictures` (RGB: bytes, or floats in [0, 1]), at a random scale and orientation."""
-    picture = pictures[rng.integers(len(pictures))]
+    picture = pictures[int(rng.integers(len(pictures)))]
     # Shrinking hides the source's compression artefacts; enlarging gives the softness of pictures seen at full size.
     zoom = rng.choice([1.0, rng.uniform(1.0, 2.0), rng.uniform(0.35, 1.0)], p=[0.5, 0.32, 0.18])
     reach = min(round(side * zoom), *picture.shape[:2])
@@ -32,7 +32,7 @@ def photo(rng: Generator, pictures: Sequence[np.ndarray], side: int) -> np.ndarr
     # Detail is where the error is, so prefer the busier of two crops half the time.
     crop = max((window() for _ in range(rng.integers(1, 3))), key=lambda c: np.abs(np.diff(c[::4, :, 1])).mean())
     crop = cv2.resize(crop, (side, side), interpolation=cv2.INTER_AREA if reach > side else cv2.INTER_CUBIC)
-    crop = np.rot90(crop, rng.integers(4))[:: rng.choice([-1, 1])]
+    crop = np.rot90(crop, int(rng.integers(4)))[:: rng.choice([-1, 1])]
     return np.ascontiguousarray(crop * np.float32(log_uniform(rng, 1.0, 2.0)))
 
 
@@ -57,7 +57,7 @@ def graphics(rng: Generator, side: int) -> np.ndarray:
         colour = np.clip(rng.integers(256) + rng.normal(0, 50, 3), 0, 255).tolist()
         corners = (rng.uniform(0, fine, 2) + log_uniform(rng, 8, fine) * rng.uniform(-1, 1, (3, 2))).astype(np.int32)
         start, end = corners[0].tolist(), corners[1].tolist()
-        thickness = int(rng.choice([-1, rng.integers(2, 9)]))
+        thickness = int(rng.choice([-1, int(rng.integers(2, 9))]))
         match rng.integers(4):
             case 0:
                 cv2.rectangle(canvas, start, end, colour, thickness)

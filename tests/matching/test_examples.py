@@ -67,7 +67,7 @@ def test_what_is_only_in_the_example_does_not_appear():
 
     truth, example = signed("EXIT 38"), signed("EXAM 83")
     example[120:140, 100:120] = 1 - np.indices((20, 20)).sum(0) // 3 % 2
-    blurry, sharp = observe(truth, KERNEL, noise=0.02)
+    blurry, _ = observe(truth, KERNEL, noise=0.02)
     result = jaxdeblur.deblur(blurry, KERNEL, examples=[example])
     assert result.examples[0].coverage > 0.5
     foreign = jaxdeblur.crop_like(example - truth, KERNEL)
