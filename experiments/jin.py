@@ -65,7 +65,7 @@ def solvers() -> dict[str, jd.AbstractSolver]:
         "TV+NA": jd.Majorisation.noise_adaptive_tv(),
         "EPLL, known": epll,
         "EPLL+NE": epll,
-        "EPLL+NA": jd.EPLL(schedule=schedule, taper=0.0, noise_rule=jd.AdaptiveNoise()),
+        "EPLL+NA": jd.EPLL(schedule=schedule, taper=0.0, noise_rule=jd.AdaptiveNoise(0.03)),
     } | {f"GradNet {count}S": jd.GradNet(network.first(count)) for count in (1, 4, 7)}
 
 

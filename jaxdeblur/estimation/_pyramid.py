@@ -4,6 +4,7 @@ import dataclasses
 
 import cv2
 import numpy as np
+from jaxtyping import ArrayLike
 
 from ..optics import PSFGrid
 from ..solvers import AbstractSolver
@@ -18,7 +19,7 @@ _BASE = 5
 _ROUNDS = 10
 _REFINEMENTS = 3
 _TO_EDGES = Fit(ridge=5.0, sparsity=0.15, cutoff=0.03, uncertainty=0.05)
-_TO_RESTORATION = Fit(ridge=2.0, sparsity=0.0, cutoff=0.02, uncertainty=0.1)
+_TO_RESTORATION = Fit(ridge=2.0, sparsity=0.0, cutoff=0.02)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -79,15 +80,19 @@ def estimate_blur(photo: Photo, solver: AbstractSolver, *, size: int | None = No
         factor = 2.0 ** np.clip(np.floor(np.log2(min(photo.pixels.shape) / (5.5 * base))), 0, 3)
     else:
         factor = max(size / base, 1.0)
+    kernel, centre = None, (0.0, 0.0)
+    # Start with room for the longest blur, and look closer for as long as the blur would fit.
     while True:
-        reduced = photo.reduced(factor)
-        last = factor == 1 or size is not None
-        # Start with room for the longest blur, and look closer for as long as the blur would fit.
-        if last or edge_softness(reduced.pixels, reduced.noise) > soft:
+        reduced, last = photo.reduced(factor), factor == 1 or size is not None
+        if kernel is not None:
+            kernel = _climb(photo, centre, rescaled(kernel, 2**0.5, 23), range(_BASE, _BASE + 1), factor)
+        elif last or edge_softness(reduced.pixels, reduced.noise) > soft:
             centre = photo.best_place(_LEVELS[_BASE][1] * factor)
             kernel = _climb(photo, centre, np.ones((1, 1), np.float32), range(_BASE + 1), factor)
-            if last or _extent(kernel) > 0.3 * base:
-                break
+        if kernel is not None and (last or _extent(kernel) > 0.5 * base):
+            break
+        # A sharp picture gives a small blob too, so only a larger shape is worth carrying on with.
+        kernel = kernel if kernel is not None and _extent(kernel) > 0.3 * base else None
         factor /= 2
 
     levels = range(_BASE + 1, min(_BASE + 1 + int(2 * np.log2(factor) + 1e-6), len(_LEVELS)))
@@ -102,7 +107,15 @@ def estimate_blur(photo: Photo, solver: AbstractSolver, *, size: int | None = No
         # is told of enough noise that it cannot bend to the kernel's errors.
         for _ in range(_REFINEMENTS):
             sharp = restore_window(solver, window, kernel, np.asarray(3 * max(noise, 0.005), np.float32))
-            kernel = np.asarray(fit_to_sharp(window, sharp, np.ones_like(window), kernel, _TO_RESTORATION.at(noise)))
+            kernel = _pruned(
+                fit_to_sharp(
+                    window,
+                    sharp,
+                    np.ones_like(window),
+                    kernel,
+                    _TO_RESTORATION.at(noise)._replace(uncertainty=float(np.clip(25 * noise, 0.1, 0.4))),
+                )
+            )
     return rescaled(kernel, factor, size or 2 * int(len(kernel) * factor / 2) + 1)
 
 
@@ -136,10 +149,20 @@ def _climb(
         factor = base_factor * 2 ** ((_BASE - level) / 2)
         kernel = rescaled(kernel, 2**0.5 if level else 1, size)
         costs = _edge_costs(level, photo.noise / factor)
-        kernel = np.asarray(
+        kernel = _pruned(
             alternate(photo.window(centre, side, factor), kernel, costs, _TO_EDGES.at(photo.noise / factor))[0]
         )
     return kernel
+
+
+def _pruned(kernel: ArrayLike) -> np.ndarray:
+    """Without the islands that are small or faint: a scene's texture leaves many of those."""
+    kernel = np.asarray(kernel)
+    labels = cv2.connectedComponents((kernel > 0).astype(np.uint8))[1]
+    masses = np.bincount(labels.ravel(), kernel.ravel())
+    lit = np.bincount(labels.ravel(), kernel.ravel() >= 0.12 * kernel.max()) > 0
+    kernel = kernel * (lit & (masses >= 0.08 * masses[lit].max()))[labels]
+    return kernel / kernel.sum()
 
 
 def _edge_costs(level: int, noise: float) -> np.ndarray:

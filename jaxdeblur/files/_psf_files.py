@@ -13,6 +13,8 @@ from ._formats import read_picture, write_picture
 from ._picture import Page, Picture
 
 TEXT = (".txt", ".csv", ".tsv", ".dat")
+_COMMENT = re.compile(r"#(?![A-Z]+[/!?]).*")
+"""Not a spreadsheet's #N/A or #DIV/0!, which must be refused."""
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 
 
@@ -83,11 +85,13 @@ def _read_matlab(path: Path) -> np.ndarray:
 def _read_table(text: str) -> np.ndarray:
     """Numbers between spaces, tabs, commas or semicolons. Titles and row or column labels are skipped."""
     lines = [
-        (number, line.split("#")[0].strip(" []")) for number, line in enumerate(text.replace("−", "-").splitlines(), 1)
+        (number, _COMMENT.sub("", line).strip(" []"))
+        for number, line in enumerate(text.replace("−", "-").splitlines(), 1)
     ]
     lines = [(number, line) for number, line in lines if line.strip(' \t,;"')]
     rows = [(number, _cells(line)) for number, line in lines]
-    numeric = [sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) * 2 > len(cells) for _, cells in rows]
+    words = [re.findall(r'[^\s,;"]+', line) for _, line in lines]
+    numeric = [2 * sum(bool(_NUMBER.fullmatch(word)) for word in line) > len(line) for line in words]
     if not any(numeric):
         raise ValueError("it holds no rows of numbers")
     rows = rows[numeric.index(True) : len(rows) - numeric[::-1].index(True)]

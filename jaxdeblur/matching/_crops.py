@@ -105,7 +105,8 @@ def learn_local_priors(solver: LocalEPLL, index: CropIndex, first: np.ndarray, n
         for whole, part in zip(jax.tree.leaves(stacked), jax.tree.leaves(gmms), strict=True):
             whole[numbers // columns, numbers % columns] = part
     assert stacked is not None
-    return LocalPriors(stacked, np.asarray(0 if solver.additions else 1e6, np.float32))
+    handicap, least_beta = (0, 100) if solver.additions else (1e6, 0)
+    return LocalPriors(stacked, np.asarray(handicap, np.float32), np.asarray(least_beta, np.float32))
 
 
 @eqx.filter_jit

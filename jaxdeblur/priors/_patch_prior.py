@@ -1,5 +1,6 @@
 """A mixture of patch-pyramids, and Sun's z-step under it."""
 
+import functools
 from typing import NamedTuple
 
 import equinox as eqx
@@ -94,7 +95,8 @@ class PatchPrior(eqx.Module):
         if local is not None:
             lattice = (*patches.shape[1:3], -1)
             arrays = (points.reshape(lattice), pull.reshape(lattice), scores.reshape(lattice[:2]))
-            pull = local.improve(*arrays, 1 / beta, rank, stride).reshape(points.shape)
+            improved = functools.partial(local.improve, *arrays, 1 / beta, rank, stride)
+            pull = jax.lax.cond(beta >= local.least_beta, improved, lambda: arrays[1]).reshape(points.shape)
         cleaned = [points - pull / beta]
         if len(patches) > 1:
             variance = 1 / (beta * _CHROMA_VARIANCE)
@@ -108,11 +110,13 @@ class LocalPriors(eqx.Module):
     """Sun §4: a mixture for each half-overlapping crop of the frame, in the coordinates of a generic `PatchPrior`.
 
     `gmms` has the leading axes (rows, columns). A patch takes the likeliest component among the crops that cover it
-    and the generic prior, whose log likelihood counts `handicap` less.
+    and the generic prior, whose log likelihood counts `handicap` less. Below `least_beta` the z-step is too coarse
+    for local detail to matter, and the generic prior serves alone.
     """
 
     gmms: GMM
     handicap: Float[Array, ""] | np.ndarray
+    least_beta: Float[Array, ""] | np.ndarray
 
     def improve(self, points: Array, pull: Array, scores: Array, variance: Array, rank: int, stride: int) -> Array:
         """Replace the generic `pull`, (Σ + D)⁻¹(v − μ), wherever a local component beats its score."""

@@ -24,15 +24,15 @@ class LocalEPLL(AbstractSolver):
         em_iterations: EM steps for each crop.
         shrinkage: each component starts as one of the generic prior's, which counts as this many patches.
         additions: False turns off all that is not the paper's: the generic prior as a start and as a candidate, hard
-            EM, and matching the neighbours' contrast.
+            EM, matching the neighbours' contrast, and leaving the coarse first iterations to the generic prior.
     """
 
     epll: EPLL = eqx.field(default_factory=EPLL)
     neighbours: int = eqx.field(static=True, default=20, kw_only=True)
-    components: tuple[int, int] = eqx.field(static=True, default=(5, 50), kw_only=True)
+    components: tuple[int, int] = eqx.field(static=True, default=(5, 24), kw_only=True)
     spacing: int = eqx.field(static=True, default=4, kw_only=True)
     em_iterations: int = eqx.field(static=True, default=2, kw_only=True)
-    shrinkage: float = eqx.field(static=True, default=20.0, kw_only=True)
+    shrinkage: float = eqx.field(static=True, default=10.0, kw_only=True)
     additions: bool = eqx.field(static=True, default=True, kw_only=True)
 
     def __check_init__(self) -> None:
@@ -54,7 +54,9 @@ class LocalEPLL(AbstractSolver):
             *(jnp.asarray(a, jnp.float32) for a in (np.zeros(1), np.zeros((1, size)), 0.03 * np.eye(size)[None]))
         )
         epll = EPLL(PatchPrior(broad, basis, shape), stride=stride, schedule=Schedule.paper(), taper=0.0)
-        return LocalEPLL(epll, spacing=spacing, em_iterations=em_iterations, shrinkage=0.0, additions=False)
+        return LocalEPLL(
+            epll, components=(5, 50), spacing=spacing, em_iterations=em_iterations, shrinkage=0.0, additions=False
+        )
 
     def __call__(self, observation: Observation, local: LocalPriors | None = None) -> Restoration:
         return self.epll(observation, local)

@@ -11,11 +11,11 @@ _LETTERS = np.array(list(string.ascii_lowercase * 3 + string.ascii_uppercase + s
 
 
 def log_uniform(rng: Generator, low: float, high: float) -> float:
-    return low * (high / low) ** rng.random()
+    return low * (high / low) ** float(rng.uniform(0, 1))
 
 
 def to_grey(picture: np.ndarray) -> np.ndarray:
-    return (picture @ np.float32([0.299, 0.587, 0.114]))[..., None]
+    return (picture @ np.array([0.299, 0.587, 0.114], np.float32))[..., None]
 
 
 def photo(rng: Generator, pictures: Sequence[np.ndarray], side: int) -> np.ndarray:

@@ -58,6 +58,8 @@ def test_text_as_people_save_it(text, tmp_path):
         (b"1,2,3\n4,x,6\n", "line 2 has 'x'"),
         (b"1,234;2\n3;4", "thousands or decimals"),
         ("1,2".encode("utf-16"), "UTF-8"),
+        (b"#DIV/0!,2,3\n4,5,6\n", "line 1 has '#DIV/0!'"),
+        (b"about 1,2,3\n4,5,6\n", "line 1 has 'about'"),
         (b"", "no rows"),
     ],
 )
