@@ -19,12 +19,15 @@ from .optics.psf import MAX_SIZE
 _SHARP = 0.8
 """Edges no softer than this many pixels are sharp."""
 _SMALLEST = 64
+_DOUBTFUL = "Parts of the picture disagree about the blur, so it was restored gently."
 
 
 class Finding(NamedTuple):
     psf: Any
     note: str
     sharp: bool = False
+    caution: float = 1.0
+    """How many times less exact than a measured PSF to take this one for."""
 
 
 def estimate_psf(
@@ -79,8 +82,13 @@ def find_blur(
     if softness <= _SHARP:
         return unchanged("its sharpest edges are already sharp in every direction")
 
-    kernel = estimation.estimate_blur(photo, choose(None), size=size, soft=_SHARP)
-    note = "The blur was estimated from the picture."
+    kernel, agreement = estimation.estimate_blur(photo, choose(None), size=size, soft=_SHARP)
+    # Blur that differs between windows, or an estimate that does, means a PSF that is wrong for much of the frame.
+    caution = 1.2 if agreement is None else min(1 + 10 * (1 - agreement), 5)
+    if np.isfinite(problem.survey.saturation):
+        # Where highlights clip, the camera's tone curve bends too, and the blur is not linear in the stored values.
+        caution = max(caution, 3.0)
+    note = _DOUBTFUL if caution > 3.5 else "The blur was estimated from the picture."
     if len(examples):
         rough = dataclasses.replace(problem, psf=prepare_psf(kernel, kernel.shape))
         placed = [e for e in place_examples(rough, examples)[0] if len(e.placement.pairs)]
@@ -88,8 +96,8 @@ def find_blur(
         sharp = [(e.picture, e.placement) for e in placed if e.softness <= max(_SHARP, 1.1 * sharpest)]
         better = estimation.psf_from_example(photo, kernel, choose(None), sharp) if sharp else None
         if better is not None:
-            kernel, note = better, "The blur was measured against the examples."
-    return Finding(kernel if grid is None else estimation.vary_over_frame(photo, kernel, grid), note)
+            kernel, caution, note = better, 1.2, "The blur was measured against the examples."
+    return Finding(kernel if grid is None else estimation.vary_over_frame(photo, kernel, grid), note, caution=caution)
 
 
 def _photo(problem: Problem) -> estimation.Photo:

@@ -99,7 +99,8 @@ def deblur(
             unchanged = picture.astype(float_dtype(picture))
             return _like(image, Result(unchanged, found.psf, problem.survey.noise, unused, (found.note,)))
         psf, notes = np.asarray(found.psf), (found.note,)
-    problem = dataclasses.replace(problem, psf=prepare_psf(psf, problem.image.shape), psf_estimated=bool(notes))
+        problem = dataclasses.replace(problem, psf_estimated=True, psf_error=found.caution * problem.psf_error)
+    problem = dataclasses.replace(problem, psf=prepare_psf(psf, problem.image.shape))
 
     joint = count == 3 and channels != "independent"
     restored, level, uses = (_restore_together if joint or count == 1 else _restore_apart)(

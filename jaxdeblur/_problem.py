@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Array
 
-from ._survey import Survey, survey
+from ._survey import PSF_ERROR, Survey, survey
 from ._tiling import Tile
 from .optics import PSFGrid, float_dtype, is_concrete
 
@@ -33,10 +33,11 @@ class Problem:
     saturation: Any = None
     mask: Any = None
     psf_estimated: bool = False
+    psf_error: float = PSF_ERROR
 
     @functools.cached_property
     def survey(self) -> Survey:
-        return survey(self.image, self.psf, self.noise, self.saturation, self.mask)
+        return survey(self.image, self.psf, self.noise, self.saturation, self.mask, self.psf_error)
 
     def channels(self, part: slice) -> "Problem":
         def own(value: Any) -> Any:
@@ -44,8 +45,8 @@ class Problem:
                 return PSFGrid(value.kernels[..., part], window=value.window) if value.kernels.ndim == 5 else value
             return value[..., part] if np.ndim(value) == 3 else value
 
-        return Problem(
-            own(self.image), own(self.psf), own(self.noise), self.saturation, own(self.mask), self.psf_estimated
+        return dataclasses.replace(
+            self, **{name: own(getattr(self, name)) for name in ("image", "psf", "noise", "mask")}
         )
 
     def is_grey(self) -> bool:

@@ -15,7 +15,7 @@ _PILE_UP = 5
 CLIPPING_BAND = 0.015
 """Pixels this close to the clipping level, of the picture's range, are clipped too: compression makes them ripple."""
 
-_PSF_ERROR = 0.006
+PSF_ERROR = 0.006
 """No real PSF is exact. What a good one leaves unexplained, as a share of the picture's range, acts as noise."""
 
 
@@ -39,6 +39,7 @@ def survey(
     noise: Any = None,
     saturation: ArrayLike | None = None,
     mask: Any = None,
+    psf_error: float = PSF_ERROR,
 ) -> Survey:
     """`noise`, a level or a map, and `saturation` override what is found. A map is summed up by its low end."""
     dtype, xp = float_dtype(image), jnp if isinstance(image, jax.Array) else np
@@ -51,7 +52,8 @@ def survey(
         if xp is jnp or not np.isfinite(peak):
             peak = xp.max(image, where=xp.isfinite(image), initial=-np.inf if image.dtype.kind == "f" else 0)
         peak, piled = xp.asarray(peak, dtype), xp.asarray(xp.count_nonzero(image == peak) / image.size, dtype)
-    return _measure(blocks, trust, psf, given, saturation, peak, piled, np.asarray(_PILE_UP / image.size, dtype))
+    least_pile, error = np.asarray([_PILE_UP / image.size, psf_error], dtype)
+    return _measure(blocks, trust, psf, given, saturation, peak, piled, least_pile, error)
 
 
 @jax.jit
@@ -64,6 +66,7 @@ def _measure(
     peak: Any,
     piled: Any,
     least_pile: Array,
+    psf_error: Array,
 ) -> Survey:
     if trust is not None:
         blocks = jnp.where(trust > 0, blocks, jnp.nan)
@@ -83,7 +86,7 @@ def _measure(
     noise, white = (scale * level for level in noise_of_blocks(normalised, psf))
     # A PSF that is nearly one point has little to be wrong about.
     spread = 0 if psf is None else (1 - jnp.sum(all_kernels(psf) ** 2, (2, 3)).mean().astype(blocks.dtype)) ** 2
-    disturbance = scale * ((noise / scale) ** 6 + (_PSF_ERROR * spread) ** 6 + 1e-24) ** (1 / 6)
+    disturbance = scale * ((noise / scale) ** 6 + (psf_error * spread) ** 6 + 1e-24) ** (1 / 6)
     doubt = jnp.clip(4 * (1 - white / disturbance) - 0.2, 0, 1)
     if given is not None:
         doubt = jnp.clip(4 * (1 - white / jnp.maximum(noise, 1e-4 * scale)) - 0.2, 0, 1) * (noise > 1e-3 * scale)

@@ -7,7 +7,8 @@ import numpy as np
 
 from .. import matching
 from ..solvers import AbstractSolver
-from ._pyramid import Photo, rescaled
+from ._photo import Photo
+from ._pyramid import rescaled
 from ._steps import Fit, fit_to_sharp, restore_window
 
 _SIDE, _LARGEST = 514, 63

@@ -1,14 +1,16 @@
 """Blind estimation from coarse to fine, on the part of the photo that shows its blur best."""
 
-import dataclasses
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 from jaxtyping import ArrayLike
 
+from ..matching import smoothed
 from ..optics import PSFGrid
 from ..solvers import AbstractSolver
 from ._lens import simpler_shape
+from ._photo import Photo, Place
 from ._sharpness import edge_softness
 from ._steps import Fit, alternate, fit_to_sharp, restore_window
 
@@ -22,79 +24,65 @@ _TO_EDGES = Fit(ridge=5.0, sparsity=0.15, cutoff=0.03, uncertainty=0.05)
 _TO_RESTORATION = Fit(ridge=2.0, sparsity=0.0, cutoff=0.02)
 
 
-@dataclasses.dataclass(frozen=True)
-class Photo:
-    """Normalised brightness, with NaN where it is clipped or missing, and its noise."""
+class Estimate(NamedTuple):
+    kernel: np.ndarray
+    agreement: float | None
+    """The likeness, up to 1, of the kernels that two parts of the photo gave. None if it has room for only one."""
 
-    pixels: np.ndarray
-    noise: float
 
-    def reduced(self, factor: float) -> "Photo":
-        if factor <= 1:
-            return self
-        size = [max(round(side / factor), 1) for side in self.pixels.shape[::-1]]
-        seen = np.isfinite(self.pixels)
-        total, share = (
-            cv2.resize(a, size, interpolation=cv2.INTER_AREA)
-            for a in (np.nan_to_num(self.pixels), seen.astype(np.float32))
+class _Guess(NamedTuple):
+    kernel: np.ndarray
+    centre: Place
+    agreement: float | None
+
+
+def _guess(photo: Photo, factor: float) -> _Guess:
+    """The kernel, at 1/`factor` of the size, that up to three windows most agree on."""
+    found: list[tuple[np.ndarray, Place]] = []
+    best, agreement = 0, 0.0
+    for centre in photo.best_places(_LEVELS[_BASE][1] * factor, 3):
+        kernel = _climb(photo, centre, np.ones((1, 1), np.float32), range(_BASE + 1), factor)
+        agreement, best = max(
+            [(agreement, best), *((_likeness(kernel, other), n) for n, (other, _) in enumerate(found))]
         )
-        return Photo(np.where(share > 0.8, total / np.maximum(share, 0.8), np.nan), self.noise / factor)
-
-    def best_place(self, side: float) -> tuple[float, float]:
-        """The centre of the window with the strongest edges in every direction, nearer the middle if in doubt."""
-        factor = max(side / 96, 1)
-        small = self.reduced(factor).pixels
-        across, down = (np.nan_to_num(cv2.Sobel(small, -1, n, 1 - n)) for n in (1, 0))
-        # Capping the slopes keeps one glint from outweighing a window full of edges.
-        cap = 1 / (1 + np.hypot(across, down) / (np.quantile(np.hypot(across, down), 0.99) + 1e-6)) ** 2
-        box = (round(side / factor),) * 2
-        xx, yy, xy = (
-            cv2.blur(cap * a * b, box, borderType=cv2.BORDER_CONSTANT)
-            for a, b in ((across, across), (down, down), (across, down))
-        )
-        rows, columns = (np.linspace(-1, 1, n) for n in small.shape)
-        score = (xx + yy - np.hypot(xx - yy, 2 * xy)) * np.exp(-0.7 * np.add.outer(rows**2, columns**2))
-        row, column = np.unravel_index(score.argmax(), score.shape)
-        return (float(row) + 0.5) * factor, (float(column) + 0.5) * factor
-
-    def corner(self, centre: tuple[float, float], side: int) -> tuple[int, int]:
-        top, left = (
-            int(np.clip(at - side / 2, 0, max(n - side, 0))) for at, n in zip(centre, self.pixels.shape, strict=True)
-        )
-        return top, left
-
-    def window(self, centre: tuple[float, float], side: int, factor: float) -> np.ndarray:
-        """A `side` × `side` view about `centre`, reduced by `factor`, with NaN beyond the photo."""
-        reach = round(side * factor)
-        top, left = self.corner(centre, reach)
-        part = (
-            Photo(self.pixels[top : top + reach, left : left + reach], self.noise).reduced(factor).pixels[:side, :side]
-        )
-        return np.pad(part, [(0, side - n) for n in part.shape], constant_values=np.nan)
-
-
-def estimate_blur(photo: Photo, solver: AbstractSolver, *, size: int | None = None, soft: float = 0.8) -> np.ndarray:
-    """The photo's PSF, no more than `size` pixels wide if that is given. Edges softer than `soft` count as blurred."""
-    base = _LEVELS[_BASE][0]
-    if size is None:
-        factor = 2.0 ** np.clip(np.floor(np.log2(min(photo.pixels.shape) / (5.5 * base))), 0, 3)
-    else:
-        factor = max(size / base, 1.0)
-    kernel, centre = None, (0.0, 0.0)
-    # Start with room for the longest blur, and look closer for as long as the blur would fit.
-    while True:
-        reduced, last = photo.reduced(factor), factor == 1 or size is not None
-        if kernel is not None:
-            kernel = _climb(photo, centre, rescaled(kernel, 2**0.5, 23), range(_BASE, _BASE + 1), factor)
-        elif last or edge_softness(reduced.pixels, reduced.noise) > soft:
-            centre = photo.best_place(_LEVELS[_BASE][1] * factor)
-            kernel = _climb(photo, centre, np.ones((1, 1), np.float32), range(_BASE + 1), factor)
-        if kernel is not None and (last or _extent(kernel) > 0.5 * base):
+        found.append((kernel, centre))
+        if agreement > 0.85:
             break
-        # A sharp picture gives a small blob too, so only a larger shape is worth carrying on with.
-        kernel = kernel if kernel is not None and _extent(kernel) > 0.3 * base else None
-        factor /= 2
+    return _Guess(*found[best], agreement if len(found) > 1 else None)
 
+
+def _likeness(one: np.ndarray, other: np.ndarray) -> float:
+    """The greatest normalised correlation over shifts."""
+    one, other = smoothed(one, 0.7), smoothed(other, 0.7)
+    correlation = cv2.filter2D(one, -1, other, borderType=cv2.BORDER_CONSTANT)
+    return float(correlation.max() / (np.linalg.norm(one) * np.linalg.norm(other)))
+
+
+def _find_scale(photo: Photo, soft: float) -> tuple[_Guess, float]:
+    """Start with room for the longest blur, and look closer for as long as the blur would fit."""
+    base = _LEVELS[_BASE][0]
+    factor = 2.0 ** np.clip(np.floor(np.log2(min(photo.pixels.shape) / (5.5 * base))), 0, 3)
+    while factor > 1:
+        reduced = photo.reduced(factor)
+        if edge_softness(reduced.pixels, reduced.noise) > soft:
+            guess = _guess(photo, factor)
+            # A sharp picture gives a small blob too, and texture gives shapes that no two windows share.
+            extent = _extent(guess.kernel) if guess.agreement is None or guess.agreement > 0.6 else 0
+            if extent > 0.5 * base:
+                return guess, factor
+            if extent > 0.3 * base and factor == 2:
+                closer = _climb(photo, guess.centre, rescaled(guess.kernel, 2**0.5, 23), range(_BASE, _BASE + 1), 1)
+                return guess._replace(kernel=closer), 1
+        factor /= 2
+    return _guess(photo, 1), 1
+
+
+def estimate_blur(photo: Photo, solver: AbstractSolver, *, size: int | None = None, soft: float = 0.8) -> Estimate:
+    """The photo's PSF, `size` pixels wide if that is given. Edges softer than `soft` count as blurred."""
+    if size is None:
+        (kernel, centre, agreement), factor = _find_scale(photo, soft)
+    else:
+        kernel, centre, agreement = _guess(photo, factor := max(size / _LEVELS[_BASE][0], 1.0))
     levels = range(_BASE + 1, min(_BASE + 1 + int(2 * np.log2(factor) + 1e-6), len(_LEVELS)))
     kernel = _climb(photo, centre, kernel, levels, factor)
     factor /= 2 ** (len(levels) / 2)
@@ -116,7 +104,7 @@ def estimate_blur(photo: Photo, solver: AbstractSolver, *, size: int | None = No
                     _TO_RESTORATION.at(noise)._replace(uncertainty=float(np.clip(25 * noise, 0.1, 0.4))),
                 )
             )
-    return rescaled(kernel, factor, size or 2 * int(len(kernel) * factor / 2) + 1)
+    return Estimate(rescaled(kernel, factor, size or 2 * int(len(kernel) * factor / 2) + 1), agreement)
 
 
 def vary_over_frame(photo: Photo, kernel: np.ndarray, shape: tuple[int, int]) -> PSFGrid:
@@ -141,9 +129,7 @@ def vary_over_frame(photo: Photo, kernel: np.ndarray, shape: tuple[int, int]) ->
     return PSFGrid(kernels)
 
 
-def _climb(
-    photo: Photo, centre: tuple[float, float], kernel: np.ndarray, levels: range, base_factor: float
-) -> np.ndarray:
+def _climb(photo: Photo, centre: Place, kernel: np.ndarray, levels: range, base_factor: float) -> np.ndarray:
     for level in levels:
         size, side = _LEVELS[level]
         factor = base_factor * 2 ** ((_BASE - level) / 2)
@@ -156,12 +142,11 @@ def _climb(
 
 
 def _pruned(kernel: ArrayLike) -> np.ndarray:
-    """Without the islands that are small or faint: a scene's texture leaves many of those."""
+    """Without the islands that hold little of its light: a scene's texture leaves many of those."""
     kernel = np.asarray(kernel)
     labels = cv2.connectedComponents((kernel > 0).astype(np.uint8))[1]
     masses = np.bincount(labels.ravel(), kernel.ravel())
-    lit = np.bincount(labels.ravel(), kernel.ravel() >= 0.12 * kernel.max()) > 0
-    kernel = kernel * (lit & (masses >= 0.08 * masses[lit].max()))[labels]
+    kernel = kernel * (masses >= min(0.015, masses.max()))[labels]
     return kernel / kernel.sum()
 
 

@@ -19,7 +19,7 @@ class Fit(NamedTuple):
     ridge: float
     sparsity: float
     cutoff: float
-    """Taps whose 3×3 neighbourhood holds less than this share of about a fifth of the light are dropped."""
+    """Taps whose 3×3 neighbourhood holds less than this share of the brightest one's light, within bounds, are dropped."""
     uncertainty: float = 0.0
     """The variance of the true edges about the given ones where the blur hid them, as a share of their own."""
     noise: float = 0.01
@@ -140,7 +140,9 @@ def _fit_kernel(
     padded = jnp.pad(fitted, 1)
     local = sum(padded[a : a + size, b : b + size] for a in range(3) for b in range(3))
     fitted = jnp.where(
-        local > jnp.minimum(fit.cutoff * jnp.clip(jnp.max(local), 0.17, 0.25), 0.3 * jnp.max(local)), fitted, 0
+        local > jnp.minimum(fit.cutoff * jnp.clip(jnp.max(local), 0.1, 0.17) * min(31 / size, 1), 0.3 * jnp.max(local)),
+        fitted,
+        0,
     )
     fitted = jnp.where(fitted.sum() > 1e-3, fitted / (fitted.sum() + 1e-12), kernel)
     offsets = jnp.arange(size, dtype=kernel.dtype) - size // 2
