@@ -117,14 +117,13 @@ def vary_over_frame(photo: Photo, kernel: np.ndarray, shape: tuple[int, int]) ->
     kernels = np.tile(kernel, (*shape, 1, 1))
     for cell in np.ndindex(shape):
         row, column = (np.array(cell) + 0.5) / shape * photo.pixels.shape
+        window = photo.window((row, column), side, factor)
         # Cells are never centred on their own: that would tear the picture.
-        own, energies = alternate(
-            photo.window((row, column), side, factor),
-            start,
-            costs,
-            _TO_EDGES.at(photo.noise / factor)._replace(recentre=False),
-        )
-        if energies[-1] < 0.97 * energies[0]:
+        fit = _TO_EDGES.at(photo.noise / factor)._replace(recentre=False)
+        # Only bold edges can pull the kernel far, so each cell goes through the higher costs again.
+        own, _ = alternate(window, start, costs * np.geomspace(20, 1, _ROUNDS, dtype=np.float32), fit)
+        (own, after), (_, before) = (alternate(window, first, costs, fit) for first in (own, start))
+        if after[-1] < 0.97 * before[0]:
             kernels[cell] = rescaled(np.asarray(own), factor, len(kernel))
     return PSFGrid(kernels)
 

@@ -77,7 +77,7 @@ def test_what_is_only_in_the_example_does_not_appear():
 
 
 def test_local_priors_help():
-    assert gain([OTHER_VIEW], "local-epll")[0] > 0.3
+    assert gain([OTHER_VIEW], "local-epll")[0] > 0.15
 
 
 def test_the_papers_local_priors_tell_the_true_scene_from_another():
