@@ -12,9 +12,9 @@ from ._checks import checked_picture
 from ._methods import choose
 from ._problem import Problem, TileData
 from ._restore import Progress, restore, restore_tile
-from ._tiling import Tile, plan_tiles
+from ._tiling import Tile
 from .estimation import edge_softness, rescaled
-from .optics import estimate_noise, kernel_shape, mean_kernel, prepare_psf
+from .optics import estimate_noise, mean_kernel, prepare_psf
 from .priors import Guide, LocalPriors
 from .solvers import LocalEPLL, Unrolled
 
@@ -23,7 +23,6 @@ SHORTLIST = 6
 
 _OVERVIEW = 1100
 _SMALLEST = 32
-_LOCAL_TILE = 576
 _MOST_INDEXED_PIXELS = 12e6
 
 
@@ -54,9 +53,7 @@ def restore_by_example(
     shape = problem.image.shape
     chosen, notes = place_examples(problem, examples, channel)
 
-    tiles = None
     if isinstance(solver, LocalEPLL) and chosen:
-        tiles = plan_tiles(shape, kernel_shape(problem.psf)[0], largest=_LOCAL_TILE)
         pixels = _MOST_INDEXED_PIXELS / len(chosen)
         pictures = [example.picture for example in chosen]
         index = matching.CropIndex([matching.shrunk(p, max(p.shape) * (pixels / p.size) ** 0.5)[0] for p in pictures])
@@ -68,7 +65,7 @@ def restore_by_example(
         def hint(tile: Tile, data: TileData) -> Any:
             return _guide(problem, solver, chosen, tile, data)
 
-    restored = restore(problem, solver, hint=hint, tiles=tiles, progress=progress)
+    restored = restore(problem, solver, hint=hint, progress=progress)
     uses = [(0.0, note or "it does not match the photo") for note in notes]
     for example in chosen:
         if (share := example.served / (shape[0] * shape[1])) >= 0.005:

@@ -43,11 +43,10 @@ def restore(
     solver: AbstractSolver,
     *,
     hint: Callable[[Tile, TileData], Any] | None = None,
-    tiles: list[Tile] | None = None,
     progress: Progress | None = None,
 ) -> Array | np.ndarray:
     """The restored picture, in its own units. Outside a JAX transformation, each device holds one tile at a time."""
-    tiles = tiles or plan_tiles(problem.image.shape, kernel_shape(problem.psf)[0])
+    tiles = plan_tiles(problem.image.shape, kernel_shape(problem.psf)[0])
     shared = _Shared.of(problem, solver)
 
     def prepare(tile: Tile) -> TileData:
