@@ -143,6 +143,8 @@ def against_reference(picture: np.ndarray, reference: np.ndarray, fit: np.ndarra
 def photos(args: argparse.Namespace) -> None:
     table = suites.Table(args.output / "real-photos.md", "photo", "input", "stored values", "linear light")
     for path in sorted((args.data / "real").glob("*/blurry.png")):
+        if args.scored_only and not path.with_name("sharp.png").exists():
+            continue
         photo = suites.read(path, colour=True)
         versions = [photo, jd.deblur(photo).image, files.from_linear(jd.deblur(files.to_linear(photo)).image)]
         suites.write(args.output / f"{path.parent.name}.png", np.hstack(versions))
@@ -156,6 +158,7 @@ def photos(args: argparse.Namespace) -> None:
 
 def main() -> None:
     parser = suites.parser(__doc__)
+    parser.add_argument("--scored-only", action="store_true", help="in `photos`, only those with a sharp picture")
     suites.run_parts(parser, captures, scenes, sharp, lamps, rotation, jpegs, photos)
 
 

@@ -142,11 +142,11 @@ def _climb(photo: Photo, centre: Place, kernel: np.ndarray, levels: range, base_
 
 def _pruned(kernel: ArrayLike) -> np.ndarray:
     """Without the islands that hold little of its light: a scene's texture leaves many of those."""
-    kernel = np.asarray(kernel)
-    labels = cv2.connectedComponents((kernel > 0).astype(np.uint8))[1]
-    masses = np.bincount(labels.ravel(), kernel.ravel())
-    kernel = kernel * (masses >= min(0.015, masses.max()))[labels]
-    return kernel / kernel.sum()
+    taps = np.asarray(kernel)
+    labels = cv2.connectedComponents((taps > 0).astype(np.uint8))[1].astype(int)
+    masses = np.bincount(labels.ravel(), taps.ravel())
+    kept = taps * (masses >= min(0.015, masses.max()))[labels]
+    return kept / kept.sum()
 
 
 def _edge_costs(level: int, noise: float) -> np.ndarray:

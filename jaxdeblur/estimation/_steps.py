@@ -19,7 +19,7 @@ class Fit(NamedTuple):
     ridge: float
     sparsity: float
     cutoff: float
-    """Taps whose 3×3 neighbourhood holds less than this share of the brightest one's light, within bounds, are dropped."""
+    """Taps whose 3×3 neighbourhood has less than about this share of the brightest one's light are dropped."""
     uncertainty: float = 0.0
     """The variance of the true edges about the given ones where the blur hid them, as a share of their own."""
     noise: float = 0.01
