@@ -111,7 +111,7 @@ def test_independent_channels_do_not_leak(restore):
 @pytest.mark.parametrize("method", ["epll-fast", "unrolled"])
 class TestBeyondThePlainCall:
     def test_colour_is_better_restored_jointly(self, method):
-        blurry, sharp = observe(scene(colour=True), noise=0.03)
+        blurry, sharp = observe(scene(colour=True, top=290), noise=0.03)
         joint, alone = (jaxdeblur.deblur(blurry, SHAKE, method=method, channels=c) for c in ("colour", "independent"))
         assert psnr(joint.image, sharp) > psnr(alone.image, sharp) + 0.5
         np.testing.assert_allclose(alone.noise, [0.03] * 3, rtol=0.2)
@@ -158,7 +158,10 @@ def test_white_paper_is_not_taken_for_clipping():
     page = np.ones((72, 80), np.float32)
     page[20:50:6, 20:60] = page[20:50, 25:60:9] = 0
     blurry, sharp = observe(page, noise=0)
-    assert psnr(jaxdeblur.deblur(np.uint8(np.round(255 * blurry)), SHAKE).image / 255, sharp) > 32
+    scan = np.uint8(np.round(255 * blurry))
+    restored = jaxdeblur.deblur(scan, SHAKE).image
+    assert_same(restored / 255, jaxdeblur.deblur(scan, SHAKE, saturation=np.inf).image / 255)
+    assert psnr(restored / 255, sharp) > psnr(blurry, sharp) + 10
 
 
 def test_stars_keep_their_flux_and_place_and_none_is_added():

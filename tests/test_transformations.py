@@ -82,7 +82,7 @@ def test_it_lowers_for_accelerators_with_no_host_callback(method):
     function = jax.jit(lambda image, psf: jaxdeblur.deblur(image, psf, method=method).image)
     text = jax.export.export(function, platforms=["cuda", "tpu"])(np.dstack([BLURRY] * 3), SHAKE).mlir_module()
     assert not re.search(r"custom_call @\w*(callback|lapack)", text)
-    products = re.findall(r".*stablehlo\.(?:dot_general|convolution).*", text)
+    products = [line for line in text.splitlines() if re.search(r"stablehlo\.(dot_general|convolution)", line)]
     assert products
     assert all("HIGHEST" in line for line in products)
 

@@ -153,6 +153,9 @@ def _spec(page: Page, dtype: np.dtype, suffix: str) -> Any:
             spec.attribute("Orientation", 1)
     spec.attribute("oiio:UnassociatedAlpha", 1)
     spec.attribute("jpeg:subsampling", "4:4:4") if suffix in (".jpg", ".jpeg") else None
+    if dtype.kind == "f":
+        # The floating-point predictor, OpenImageIO's default, defeats common scientific readers.
+        spec.attribute("tiff:Predictor", 1)
     if suffix in _COMPRESSION:
         spec.attribute("compression", _COMPRESSION[suffix])
     return spec
