@@ -104,14 +104,19 @@ def em(_: argparse.Namespace) -> None:
     ]
     points = patches - patches.mean(1, keepdims=True)
     fits = {
-        "jaxdeblur": lambda: jd.fit_gmm(points, 30, key=jax.random.key(0), iterations=10),
+        # Our start is cheaper than their full k-means, so it takes more iterations to reach their likelihood.
+        "jaxdeblur": lambda: jd.fit_gmm(points, 30, key=jax.random.key(0), iterations=15),
         "scikit-learn": lambda: GaussianMixture(30, max_iter=10, tol=0, random_state=0).fit(np.float64(points)),
         "gmmx": lambda: gmmx.GaussianMixtureSKLearn(30, max_iter=10, tol=0, random_state=0).fit(points),
     }
     models = {}
-    seconds = race(
-        *(lambda name=name: models.update({name: jax.block_until_ready(fits[name]())}) for name in fits), rounds=1
-    )[1]
+
+    def fit(name: str) -> list[jax.Array]:
+        models[name] = fits[name]()
+        # gmmx returns before its work is done, inside an object that JAX cannot wait on.
+        return jax.live_arrays()
+
+    seconds = race(*(functools.partial(fit, name) for name in fits), rounds=1)[1]
     for (name, model), taken in zip(models.items(), seconds, strict=True):
         likelihood = model.log_prob(points).mean() if name == "jaxdeblur" else model.score(points)
         print(f"{name}: {taken:.2f} s, {taken / seconds[0]:.1f}× ours, mean log likelihood {float(likelihood):.2f}")
