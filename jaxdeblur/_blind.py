@@ -19,7 +19,7 @@ from .optics.psf import MAX_SIZE
 _SHARP = 0.8
 """Edges no softer than this many pixels are sharp."""
 _SMALLEST = 64
-_DOUBTFUL = "Parts of the picture disagree about the blur, so it was restored gently."
+_DOUBTFUL = "The estimate of the blur is doubtful, so the picture was restored gently."
 
 
 class Finding(NamedTuple):
@@ -41,7 +41,7 @@ def estimate_psf(
 
     Args:
         image: (H, W) or (H, W, C), in any units. One PSF serves all the channels.
-        size: the width of the result, which must hold the blur. By default it is found, up to 249 pixels.
+        size: the width of the result, which must hold the blur. By default it is found, up to about 350 pixels.
         examples: sharp pictures of the same scene, such as the rest of a burst. The sharpest serve.
         grid: (rows, columns), to get a `PSFGrid` for blur that varies over the frame.
     """
@@ -82,13 +82,12 @@ def find_blur(
     if softness <= _SHARP:
         return unchanged("its sharpest edges are already sharp in every direction")
 
-    kernel, agreement = estimation.estimate_blur(photo, choose(None), size=size, soft=_SHARP)
-    # Blur that differs between windows, or an estimate that does, means a PSF that is wrong for much of the frame.
-    caution = 1.2 if agreement is None else min(1 + 10 * (1 - agreement), 5)
-    if np.isfinite(problem.survey.saturation):
-        # Where highlights clip, the camera's tone curve bends too, and the blur is not linear in the stored values.
-        caution = max(caution, 3.0)
-    note = _DOUBTFUL if caution > 3.5 else "The blur was estimated from the picture."
+    clipped = np.isfinite(problem.survey.saturation)
+    photo = photo.without_glare() if clipped else photo
+    kernel, confirmed = estimation.estimate_blur(photo, choose(None), size=size)
+    # Where highlights clip, the camera's tone curve bends too, and the blur is not linear in the stored values.
+    caution = 3.0 if not confirmed else 2.5 if clipped else 1.2
+    note = "The blur was estimated from the picture." if confirmed else _DOUBTFUL
     if len(examples):
         rough = dataclasses.replace(problem, psf=prepare_psf(kernel, kernel.shape))
         placed = [e for e in place_examples(rough, examples)[0] if len(e.placement.pairs)]

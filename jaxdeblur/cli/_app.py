@@ -164,6 +164,7 @@ def unrolled(
     output: Output,
     steps: Annotated[int, Option(min=1)] = 5000,
     start: Start = None,
+    add_blocks: Annotated[int, Option(min=0, help="Deepen each stage by this many blocks before training.")] = 0,
     rate: Annotated[
         float | None, Option(min=0, help="The peak learning rate. Default: 0.006, or 0.0003 with --from.")
     ] = None,
@@ -174,7 +175,7 @@ def unrolled(
     from . import _training
 
     with _training.session(pictures, output, force) as run:
-        run.unrolled(steps, start, rate, seed)
+        run.unrolled(steps, start, add_blocks, rate, seed)
 
 
 def main() -> None:

@@ -40,8 +40,9 @@ class Run:
             training.train_gradnet(self.pictures, checkpoints=self.checkpoints, progress=self._step, **settings),
         )
 
-    def unrolled(self, steps: int, start: str | None, rate: float | None, seed: int) -> None:
-        settings = {"steps": steps, "start": _starting_model(start, Unrolled().network), "rate": rate, "seed": seed}
+    def unrolled(self, steps: int, start: str | None, add_blocks: int, rate: float | None, seed: int) -> None:
+        first = _starting_model(start, Unrolled().network)
+        settings = {"steps": steps, "start": first, "add_blocks": add_blocks, "rate": rate, "seed": seed}
         checkpoint = self.checkpoints / "unrolled.npz"
         save(
             self.output, training.train_unrolled(self.pictures, checkpoint=checkpoint, progress=self._step, **settings)

@@ -1,8 +1,9 @@
 """The PSF from the picture."""
 
 from ._from_example import psf_from_example
+from ._kernels import rescaled
 from ._photo import Photo
-from ._pyramid import estimate_blur, rescaled, vary_over_frame
+from ._pyramid import estimate_blur, vary_over_frame
 from ._sharpness import edge_softness
 
 __all__ = ["Photo", "edge_softness", "estimate_blur", "psf_from_example", "rescaled", "vary_over_frame"]

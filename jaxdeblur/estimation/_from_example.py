@@ -8,8 +8,9 @@ import numpy as np
 from .. import matching
 from ..solvers import AbstractSolver
 from ._photo import Photo
-from ._pyramid import rescaled
-from ._steps import Fit, fit_to_sharp, restore_window
+from ._kernel_fit import Fit
+from ._kernels import rescaled
+from ._steps import fit_to_sharp, restore_window
 
 _SIDE, _LARGEST = 514, 63
 _ROUNDS = 3
@@ -27,7 +28,7 @@ def psf_from_example(
     matched = np.concatenate([placement.pairs[:, 0, :2] for _, placement in examples])
     column, row = np.median(matched, 0) / factor
     side = min(_SIDE, 32 * (max(reduced.pixels.shape) // 32) + 2)
-    window, origin = reduced.window((row, column), side, 1), reduced.corner((row, column), side)
+    window, origin = reduced.window((row, column), side), reduced.corner((row, column), side)
     noise, explained = max(reduced.noise, 0.008), 0.0
     for _ in range(_ROUNDS):
         first = np.asarray(restore_window(solver, window, small, np.asarray(noise, np.float32)))
@@ -43,7 +44,7 @@ def psf_from_example(
         trust, explained = _agreement(window, sharp, small, shares.sum(0) > 0.5)
         if trust.mean() < 0.02:
             return None
-        small = np.asarray(fit_to_sharp(window, sharp, trust, small, Fit(ridge=0.5, sparsity=0.0, cutoff=0.02)))
+        small = np.asarray(fit_to_sharp(window, sharp, trust, small, Fit(ridge=0.5).at(reduced.noise)))
     return rescaled(small, factor, len(kernel)) if explained > 0.5 else None
 
 

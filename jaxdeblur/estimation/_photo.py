@@ -1,4 +1,4 @@
-"""The photo as estimation sees it, and the windows of it that show the blur best."""
+"""The photo as estimation sees it, and the window of it that shows the blur best."""
 
 import dataclasses
 
@@ -28,8 +28,21 @@ class Photo:
         )
         return Photo(np.where(share > 0.8, total / np.maximum(share, 0.8), np.nan), self.noise / factor)
 
-    def best_places(self, side: float, count: int) -> list[Place]:
-        """The centres of up to `count` windows, little overlapping, with the boldest steps in every direction."""
+    def without_glare(self) -> "Photo":
+        """With lights and their surroundings unseen, unless that would leave little to go by.
+
+        Clipping and the camera's tone curve make a blurred light look sharp, and its edges outweigh all others.
+        """
+        low, high = np.nanquantile(self.pixels[::3, ::3], [0.1, 0.9])
+        lights = ~(self.pixels < high + 1.6 * (high - low))
+        reach = int(np.clip(min(self.pixels.shape) / 20, 9, 51))
+        glare = cv2.dilate(lights.astype(np.uint8), np.ones((reach, reach), np.uint8)) > 0
+        if high - low < 6 * self.noise or glare.mean() > 0.6:
+            return self
+        return Photo(np.where(glare, np.nan, self.pixels), self.noise)
+
+    def best_place(self, side: float) -> Place:
+        """The centre of the window that has the boldest steps in every direction."""
         factor = max(side / 96, 1)
         small = self.reduced(factor).pixels
         across, down = (np.nan_to_num(cv2.Sobel(small, -1, n, 1 - n)) for n in (1, 0))
@@ -42,30 +55,17 @@ class Photo:
         xx, yy, xy = (cv2.blur(weight * product, box, borderType=cv2.BORDER_CONSTANT) for product in products)
         rows, columns = (np.linspace(-1, 1, n) for n in small.shape)
         score = (xx + yy - np.hypot(xx - yy, 2 * xy)) * np.exp(-0.7 * np.add.outer(rows**2, columns**2))
-        down_at, across_at = (
-            np.clip((np.arange(n) + 0.5) * factor, side / 2, whole - side / 2)
-            for n, whole in zip(small.shape, self.pixels.shape, strict=True)
-        )
-        places, enough = [], 0.2 * score.max()
-        while len(places) < count and (not places or score.max() > enough):
-            row, column = np.unravel_index(score.argmax(), score.shape)
-            places.append((float(down_at[row]), float(across_at[column])))
-            score[
-                np.ix_(np.abs(down_at - down_at[row]) < 0.6 * side, np.abs(across_at - across_at[column]) < 0.6 * side)
-            ] = -1
-        return places
+        row, column = (np.array(np.unravel_index(score.argmax(), score.shape)) + 0.5) * factor
+        return row, column
 
-    def corner(self, centre: tuple[float, float], side: int) -> tuple[int, int]:
+    def corner(self, centre: Place, side: int) -> tuple[int, int]:
         top, left = (
             int(np.clip(at - side / 2, 0, max(n - side, 0))) for at, n in zip(centre, self.pixels.shape, strict=True)
         )
         return top, left
 
-    def window(self, centre: tuple[float, float], side: int, factor: float) -> np.ndarray:
-        """A `side` × `side` view about `centre`, reduced by `factor`, with NaN beyond the photo."""
-        reach = round(side * factor)
-        top, left = self.corner(centre, reach)
-        part = (
-            Photo(self.pixels[top : top + reach, left : left + reach], self.noise).reduced(factor).pixels[:side, :side]
-        )
+    def window(self, centre: Place, side: int) -> np.ndarray:
+        """A `side` × `side` view about `centre`, with NaN beyond the photo."""
+        top, left = self.corner(centre, side)
+        part = self.pixels[top : top + side, left : left + side]
         return np.pad(part, [(0, side - n) for n in part.shape], constant_values=np.nan)

@@ -1,170 +1,113 @@
-"""Blind estimation from coarse to fine, on the part of the photo that shows its blur best."""
+"""Blind estimation from coarse to fine. Each level sees the whole photo, until that outgrows the largest window."""
 
 from typing import NamedTuple
 
 import cv2
 import numpy as np
-from jaxtyping import ArrayLike
 
 from ..matching import smoothed
 from ..optics import PSFGrid
 from ..solvers import AbstractSolver
-from ._lens import simpler_shape
-from ._photo import Photo, Place
-from ._sharpness import edge_softness
-from ._steps import Fit, alternate, fit_to_sharp, restore_window
+from ._kernel_fit import Fit
+from ._kernels import extent, pruned, rescaled
+from ._photo import Photo
+from ._shapes import Spectrum, simpler_shape
+from ._steps import alternate, fit_to_sharp, restore_window
 
 # (kernel side, window side), each √2 above the last. Windows have fixed sizes, so no photo needs its own compilation.
-_LEVELS = ((7, 58), (9, 88), (11, 118), (17, 128), (23, 194), (31, 258), (45, 356), (63, 514))
-_BASE = 5
-"""The level whose kernel, 31 pixels, is used to look for the blur's size."""
+_LEVELS = ((9, 64), (13, 96), (17, 128), (23, 194), (31, 258), (45, 356), (63, 514))
+_MOST_STEPS = 11
+"""Of √2, from the coarsest level to full size. This bounds the blur at 63 · 2^2.5 pixels."""
 _ROUNDS = 10
+_FIRST_COST, _LAST_COST = 8e-3, 8e-4
+"""λ, the cost of an edge: high at first, so that only the boldest edges steer the kernel."""
+_TO_EDGES = Fit(ridge=24.0, smoothness=3.5, uncertainty=0.07)
 _REFINEMENTS = 3
-_TO_EDGES = Fit(ridge=5.0, sparsity=0.15, cutoff=0.03, uncertainty=0.05)
-_TO_RESTORATION = Fit(ridge=2.0, sparsity=0.0, cutoff=0.02)
+_TO_RESTORATION = Fit(ridge=4.0, smoothness=1.0, significance=1.5, whitening=0.4, uncertainty=0.2)
 
 
 class Estimate(NamedTuple):
     kernel: np.ndarray
-    agreement: float | None
-    """The likeness, up to 1, of the kernels that two parts of the photo gave. None if it has room for only one."""
+    confirmed: bool
+    """Whether the kernel explains the photo's spectrum clearly better than no blur does."""
 
 
-class _Guess(NamedTuple):
+class _Level(NamedTuple):
     kernel: np.ndarray
-    centre: Place
-    agreement: float | None
+    window: np.ndarray
+    noise: float
+    factor: float
+    """The photo's pixels to one of this level's."""
 
 
-def _guess(photo: Photo, factor: float) -> _Guess:
-    """The kernel, at 1/`factor` of the size, that up to three windows most agree on."""
-    found: list[tuple[np.ndarray, Place]] = []
-    best, agreement = 0, 0.0
-    for centre in photo.best_places(_LEVELS[_BASE][1] * factor, 3):
-        kernel = _climb(photo, centre, np.ones((1, 1), np.float32), range(_BASE + 1), factor)
-        agreement, best = max(
-            [(agreement, best), *((_likeness(kernel, other), n) for n, (other, _) in enumerate(found))]
-        )
-        found.append((kernel, centre))
-        if agreement > 0.85:
+def estimate_blur(photo: Photo, solver: AbstractSolver, *, size: int | None = None) -> Estimate:
+    """The photo's PSF, `size` pixels wide if that is given."""
+    kernel, window, noise, factor = _climb(photo, size)
+    spectrum = Spectrum(window, noise)
+    simpler = simpler_shape(spectrum, kernel)
+    kernel = _refined(kernel, window, noise, solver) if simpler is None else simpler
+    size = size or 2 * int(np.ceil(extent(kernel, 0.9999) * factor / 2)) + 1
+    return Estimate(rescaled(kernel, factor, size), spectrum.cost(kernel) < spectrum.cost(np.ones((1, 1))) - 0.1)
+
+
+def _climb(photo: Photo, size: int | None) -> _Level:
+    """The finest level whose kernel still holds the blur. A given `size` bounds the kernel at every level."""
+    steps = int(np.clip(np.round(np.log2(photo.pixels.size / _LEVELS[0][1] ** 2)), 2, _MOST_STEPS))
+    if size is not None:
+        steps = max(steps, int(np.ceil(2 * np.log2(size / 7.75))))
+    views = [photo, photo.reduced(2**0.5)]
+    while len(views) <= steps:
+        views.append(views[-2].reduced(2))
+    costs = np.geomspace(_FIRST_COST, _LAST_COST, min(steps + 1, len(_LEVELS)) * _ROUNDS).reshape(-1, _ROUNDS)
+    level = _Level(np.ones((1, 1), np.float32), photo.pixels, photo.noise, 1)
+    for index, view in enumerate(reversed(views)):
+        width, side = _LEVELS[min(index, len(_LEVELS) - 1)]
+        if index >= len(_LEVELS) and 2**0.5 * extent(level.kernel, 0.97) > width - 4:
             break
-    return _Guess(*found[best], agreement if len(found) > 1 else None)
+        factor, window = 2 ** ((steps - index) / 2), view.window(view.best_place(side), side)
+        start = rescaled(level.kernel, 2**0.5 if index else 1, width)
+        kernel = pruned(_alternate(window, view.noise, start, costs[min(index, len(costs) - 1)])[0])
+        if size is not None:
+            kernel = rescaled(rescaled(kernel, 1, 2 * int(np.ceil(size / factor / 2)) + 1), 1, width)
+        level = _Level(kernel, window, view.noise, factor)
+    return level
 
 
-def _likeness(one: np.ndarray, other: np.ndarray) -> float:
-    """The greatest normalised correlation over shifts."""
-    one, other = smoothed(one, 0.7), smoothed(other, 0.7)
-    correlation = cv2.filter2D(one, -1, other, borderType=cv2.BORDER_CONSTANT)
-    return float(correlation.max() / (np.linalg.norm(one) * np.linalg.norm(other)))
+def _alternate(
+    window: np.ndarray, noise: float, kernel: np.ndarray, costs: np.ndarray, *, recentre: bool = True
+) -> tuple[np.ndarray, np.ndarray]:
+    """`alternate`, with the window's contrast brought halfway to a standard one, so that the costs suit dull photos."""
+    slopes = np.hypot(*(cv2.Sobel(smoothed(window, 1.0), -1, n, 1 - n, scale=1 / 8) for n in (0, 1)))[::2, ::2]
+    slopes = slopes[np.isfinite(slopes)]
+    gain = np.float32(0.04 / max(np.quantile(slopes, 0.93), 0.003) if slopes.size else 1) ** 0.5
+    costs = np.maximum(costs * np.geomspace(1.3, 1 / 1.3, _ROUNDS), 0.065 * gain * noise).astype(np.float32)
+    kernel, energies = alternate(gain * window, kernel, costs, _TO_EDGES.at(gain * noise), recentre)
+    return np.asarray(kernel), np.asarray(energies)
 
 
-def _find_scale(photo: Photo, soft: float) -> tuple[_Guess, float]:
-    """Start with room for the longest blur, and look closer for as long as the blur would fit."""
-    base = _LEVELS[_BASE][0]
-    factor = 2.0 ** np.clip(np.floor(np.log2(min(photo.pixels.shape) / (5.5 * base))), 0, 3)
-    while factor > 1:
-        reduced = photo.reduced(factor)
-        if edge_softness(reduced.pixels, reduced.noise) > soft:
-            guess = _guess(photo, factor)
-            # A sharp picture gives a small blob too, and texture gives shapes that no two windows share.
-            extent = _extent(guess.kernel) if guess.agreement is None or guess.agreement > 0.6 else 0
-            if extent > 0.5 * base:
-                return guess, factor
-            if extent > 0.3 * base and factor == 2:
-                closer = _climb(photo, guess.centre, rescaled(guess.kernel, 2**0.5, 23), range(_BASE, _BASE + 1), 1)
-                return guess._replace(kernel=closer), 1
-        factor /= 2
-    return _guess(photo, 1), 1
-
-
-def estimate_blur(photo: Photo, solver: AbstractSolver, *, size: int | None = None, soft: float = 0.8) -> Estimate:
-    """The photo's PSF, `size` pixels wide if that is given. Edges softer than `soft` count as blurred."""
-    if size is None:
-        (kernel, centre, agreement), factor = _find_scale(photo, soft)
-    else:
-        kernel, centre, agreement = _guess(photo, factor := max(size / _LEVELS[_BASE][0], 1.0))
-    levels = range(_BASE + 1, min(_BASE + 1 + int(2 * np.log2(factor) + 1e-6), len(_LEVELS)))
-    kernel = _climb(photo, centre, kernel, levels, factor)
-    factor /= 2 ** (len(levels) / 2)
-    side = _LEVELS[_BASE if max(photo.pixels.shape) < 1.3 * _LEVELS[_BASE][1] * factor else -1][1]
-    window, noise = photo.window(centre, side, factor), photo.noise / factor
-    if (simpler := simpler_shape(window, kernel, max(noise, 0.002))) is not None:
-        kernel = simpler
-    else:
-        # The L0 edges are sharper than real ones, which leaves the kernel too thick. A restoration thins it, if it
-        # is told of enough noise that it cannot bend to the kernel's errors.
-        for _ in range(_REFINEMENTS):
-            sharp = restore_window(solver, window, kernel, np.asarray(3 * max(noise, 0.005), np.float32))
-            kernel = _pruned(
-                fit_to_sharp(
-                    window,
-                    sharp,
-                    np.ones_like(window),
-                    kernel,
-                    _TO_RESTORATION.at(noise)._replace(uncertainty=float(np.clip(25 * noise, 0.1, 0.4))),
-                )
-            )
-    return Estimate(rescaled(kernel, factor, size or 2 * int(len(kernel) * factor / 2) + 1), agreement)
+def _refined(kernel: np.ndarray, window: np.ndarray, noise: float, solver: AbstractSolver) -> np.ndarray:
+    """L0 edges are sharper than real ones, which leaves the kernel too thick. A real restoration thins it."""
+    # The solver is told of enough noise that it cannot bend to the kernel's errors.
+    told = np.asarray(3 * max(noise, 0.01), np.float32)
+    for _ in range(_REFINEMENTS):
+        sharp = restore_window(solver, window, kernel, told)
+        kernel = pruned(fit_to_sharp(window, sharp, np.ones_like(window), kernel, _TO_RESTORATION.at(noise)))
+    return kernel
 
 
 def vary_over_frame(photo: Photo, kernel: np.ndarray, shape: tuple[int, int]) -> PSFGrid:
     """Let each cell of a grid move on from the whole frame's `kernel`. A cell with too little evidence keeps it."""
-    level = _BASE if len(kernel) <= _LEVELS[_BASE][0] else len(_LEVELS) - 1
-    size, side = _LEVELS[level]
-    factor = max(len(kernel) / size, 1)
-    start = rescaled(kernel, 1 / factor, size)
-    costs = np.full(_ROUNDS, _edge_costs(level, photo.noise / factor)[-1])
-    kernels = np.tile(kernel, (*shape, 1, 1))
+    width, side = _LEVELS[4 if len(kernel) <= _LEVELS[4][0] else -1]
+    factor = max(len(kernel) / width, 1)
+    view, start = photo.reduced(factor), rescaled(kernel, 1 / factor, width)
+    kernels, settled = np.tile(kernel, (*shape, 1, 1)), np.full(_ROUNDS, _LAST_COST)
     for cell in np.ndindex(shape):
-        row, column = (np.array(cell) + 0.5) / shape * photo.pixels.shape
-        window = photo.window((row, column), side, factor)
-        # Cells are never centred on their own: that would tear the picture.
-        fit = _TO_EDGES.at(photo.noise / factor)._replace(recentre=False)
-        # Only bold edges can pull the kernel far, so each cell goes through the higher costs again.
-        own, _ = alternate(window, start, costs * np.geomspace(20, 1, _ROUNDS, dtype=np.float32), fit)
-        (own, after), (_, before) = (alternate(window, first, costs, fit) for first in (own, start))
-        if after[-1] < 0.97 * before[0]:
-            kernels[cell] = rescaled(np.asarray(own), factor, len(kernel))
+        row, column = (np.array(cell) + 0.5) / shape * view.pixels.shape
+        window = view.window((row, column), side)
+        # Only bold edges can pull the kernel far, so each cell goes through the higher costs again. Cells are never
+        # centred on their own: that would tear the picture.
+        own, _ = _alternate(window, view.noise, start, np.geomspace(_FIRST_COST, _LAST_COST, _ROUNDS), recentre=False)
+        (own, after), (_, before) = (_alternate(window, view.noise, k, settled, recentre=False) for k in (own, start))
+        if after[0] < 0.98 * before[0]:
+            kernels[cell] = rescaled(pruned(own), factor, len(kernel))
     return PSFGrid(kernels)
-
-
-def _climb(photo: Photo, centre: Place, kernel: np.ndarray, levels: range, base_factor: float) -> np.ndarray:
-    for level in levels:
-        size, side = _LEVELS[level]
-        factor = base_factor * 2 ** ((_BASE - level) / 2)
-        kernel = rescaled(kernel, 2**0.5 if level else 1, size)
-        costs = _edge_costs(level, photo.noise / factor)
-        kernel = _pruned(
-            alternate(photo.window(centre, side, factor), kernel, costs, _TO_EDGES.at(photo.noise / factor))[0]
-        )
-    return kernel
-
-
-def _pruned(kernel: ArrayLike) -> np.ndarray:
-    """Without the islands that hold little of its light: a scene's texture leaves many of those."""
-    taps = np.asarray(kernel)
-    labels = cv2.connectedComponents((taps > 0).astype(np.uint8))[1].astype(int)
-    masses = np.bincount(labels.ravel(), taps.ravel())
-    kept = taps * (masses >= min(0.015, masses.max()))[labels]
-    return kept / kept.sum()
-
-
-def _edge_costs(level: int, noise: float) -> np.ndarray:
-    """λ for each round: high at first, so that only the boldest edges steer the kernel, and never below the noise."""
-    rounds = np.minimum(level * _ROUNDS + np.arange(_ROUNDS), (_BASE + 1) * _ROUNDS)
-    return np.maximum(0.02 / 1.07**rounds, 0.1 * noise).astype(np.float32)
-
-
-def _extent(kernel: np.ndarray) -> float:
-    """The side of the centred square that holds nearly all of the kernel's weight."""
-    offsets = np.abs(np.arange(len(kernel)) - len(kernel) // 2)
-    within = np.cumsum(np.bincount(np.maximum.outer(offsets, offsets).ravel(), kernel.ravel()))
-    return 2 * float(np.searchsorted(within, 0.95)) + 1
-
-
-def rescaled(kernel: np.ndarray, zoom: float, size: int) -> np.ndarray:
-    """The kernel for a picture `zoom` times as large, in a `size` × `size` array."""
-    places, old = (np.arange(size) - size // 2) / zoom, np.arange(len(kernel)) - len(kernel) // 2
-    shares = np.maximum(0, 1 - np.abs(places[:, None] - old) * min(zoom, 1))
-    result = shares @ kernel @ shares.T
-    return (result / result.sum()).astype(np.float32)

@@ -32,10 +32,10 @@ class Block(eqx.Module):
     first: Convolution
     second: Convolution
 
-    def __init__(self, width: int, *, key: PRNGKeyArray) -> None:
+    def __init__(self, width: int, *, key: PRNGKeyArray, gain: float = 0.3) -> None:
         first_key, second_key = jax.random.split(key)
         self.first = Convolution(width, width, key=first_key, gain=1.2)
-        self.second = Convolution(width, width, key=second_key, gain=0.3)
+        self.second = Convolution(width, width, key=second_key, gain=gain)
 
     def __call__(self, features: Array) -> Array:
         return features + self.second(jax.nn.relu(self.first(features)))
@@ -66,6 +66,11 @@ class StageNetwork(eqx.Module):
         self.up = Convolution(coarse, 4 * fine, key=next(keys), size=1, gain=0.3)
         self.decoder = tuple(Block(fine, key=next(keys)) for _ in range(depths[2]))
         self.tail = Convolution(fine, 4 * outputs, key=next(keys), gain=0.02)
+
+    def deepened(self, blocks: int, *, key: PRNGKeyArray) -> "StageNetwork":
+        """The same function with more blocks at the coarse level, where weights cost least time."""
+        added = (Block(len(self.down.bias), key=key, gain=0) for key in jax.random.split(key, blocks))
+        return eqx.tree_at(lambda network: network.middle, self, (*self.middle, *added))
 
     def __call__(self, planes: Float[Array, "C H W"], carried: Features, outputs: int) -> tuple[Array, Features]:
         fine_memory, coarse_memory = (share[None, None].astype(planes.dtype) for share in self.memory)

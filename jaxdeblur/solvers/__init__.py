@@ -1,6 +1,6 @@
 """One equinox module a file: observation in, restoration out."""
 
-from ._base import AbstractSolver, Restoration, iterate
+from ._base import TYPICAL_NOISE, AbstractSolver, Restoration, iterate
 from ._epll import EPLL, Schedule
 from ._gradnet import GradNet, GradNetParameters, GradNetStage
 from ._local_epll import LocalEPLL
@@ -9,6 +9,7 @@ from ._unrolled import Stage, Unrolled, UnrolledNetwork
 from ._wiener import Wiener
 
 __all__ = [
+    "TYPICAL_NOISE",
     "EPLL",
     "AbstractSolver",
     "GradNet",

@@ -43,7 +43,7 @@ class UnrolledNetwork(eqx.Module):
         key: PRNGKeyArray,
         stages: int = 6,
         widths: tuple[int, int] = (32, 64),
-        depths: tuple[int, int, int] = (1, 2, 1),
+        depths: tuple[int, int, int] = (1, 4, 1),
     ) -> None:
         def stage(key: PRNGKeyArray, progress: Array) -> Stage:
             network = StageNetwork(_COLOUR_INPUTS, _COLOUR_OUTPUTS, widths=widths, depths=depths, key=key)
@@ -54,6 +54,12 @@ class UnrolledNetwork(eqx.Module):
         context_key, *keys = jax.random.split(key, stages + 1)
         self.context = Convolution(4 * _CONTEXT_INPUTS, widths[0], key=context_key)
         self.stages = jax.vmap(stage)(jnp.stack(keys), jnp.linspace(0, 1, stages, dtype=jnp.float32))
+
+    def deepened(self, blocks: int, *, key: PRNGKeyArray) -> "UnrolledNetwork":
+        """With `blocks` more residual blocks in each stage. They change nothing until they are trained."""
+        keys = jax.random.split(key, len(self.stages.coupling))
+        networks = jax.vmap(lambda network, key: network.deepened(blocks, key=key))(self.stages.network, keys)
+        return eqx.tree_at(lambda whole: whole.stages.network, self, networks)
 
 
 _PARTS = (Stage, StageNetwork, Block, Convolution)

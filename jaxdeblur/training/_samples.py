@@ -82,8 +82,8 @@ def random_psf(rng: Generator, largest: int) -> np.ndarray:
 
 
 def draw_sample(rng: Generator, pictures: Sequence[np.ndarray], side: int, channels: int, largest_psf: int) -> Sample:
-    kind = rng.choice(["photo", "lamps", "text", "graphics", "stars"], p=[0.81, 0.06, 0.035, 0.03, 0.065])
-    noise = log_uniform(rng, 0.009, 0.075) if rng.random() < 0.75 else log_uniform(rng, 0.001, 0.18)
+    kind = rng.choice(["photo", "lamps", "text", "graphics", "stars"], p=[0.83, 0.06, 0.03, 0.02, 0.06])
+    noise = log_uniform(rng, 0.009, 0.07) if rng.random() < 0.75 else log_uniform(rng, 0.0008, 0.18)
     if kind == "stars":
         scene, noise = scenes.stars(rng, side), log_uniform(rng, 0.002, 0.2)
     elif kind == "text":
@@ -98,6 +98,8 @@ def draw_sample(rng: Generator, pictures: Sequence[np.ndarray], side: int, chann
         scene = scenes.to_grey(scene)
     elif rng.random() < 0.04:
         scene = np.repeat(scene[..., 1:2], 3, -1)
+    elif kind == "photo" and rng.random() < 0.4:
+        scene = scenes.recoloured(rng, scene)
 
     kernel = random_psf(rng, largest_psf)
     psf = _centred(kernel, side)

@@ -36,6 +36,14 @@ def photo(rng: Generator, pictures: Sequence[np.ndarray], side: int) -> np.ndarr
     return np.ascontiguousarray(crop * np.float32(log_uniform(rng, 1.0, 2.0)))
 
 
+def recoloured(rng: Generator, picture: np.ndarray) -> np.ndarray:
+    """Other hues and stronger colours, in which the channels differ in contrast as they do on a red or blue thing."""
+    grey = picture.mean(-1, keepdims=True)
+    vivid = grey + (picture - grey)[..., rng.permutation(3)] * np.float32(rng.uniform(1, 2))
+    gains = np.exp(rng.normal(0, 0.35, 3)).astype(np.float32)
+    return vivid * gains / gains.mean()
+
+
 def text(rng: Generator, side: int) -> np.ndarray:
     fine = 3 * side
     canvas = np.zeros((fine, fine), np.uint8)

@@ -24,6 +24,7 @@ def train_unrolled(
     *,
     steps: int,
     start: UnrolledNetwork | None = None,
+    add_blocks: int = 0,
     rate: float | None = None,
     seed: int = 0,
     checkpoint: Path | None = None,
@@ -31,6 +32,7 @@ def train_unrolled(
 ) -> UnrolledNetwork:
     """Train on sharp RGB `pictures` in [0, 1], from scratch or on from `start`, at a peak learning `rate`."""
     network = UnrolledNetwork(key=jax.random.key(seed)) if start is None else start
+    network = network.deepened(add_blocks, key=jax.random.key(seed))
     rate = rate or (6e-3 if start is None else 3e-4)
 
     def batch(step: int) -> tuple[Sample, ...]:
@@ -43,7 +45,7 @@ def train_unrolled(
         ]
         return tuple(stack(group) for group in groups)
 
-    run = f"unrolled, {len(pictures)} pictures, seed {seed}, rate {rate}"
+    run = f"unrolled, {len(pictures)} pictures, seed {seed}, rate {rate}, {add_blocks} more blocks"
     optimiser = _optimiser(rate, steps)
     return fit(network, _loss, batch, optimiser, steps=steps, checkpoint=checkpoint, run=run, progress=progress)
 
