@@ -12,8 +12,8 @@ from . import estimation, matching
 from ._by_example import place_examples
 from ._methods import choose
 from ._problem import Problem
-from ._survey import CLIPPING_BAND
-from .optics import PSFGrid, estimate_noise, is_concrete, prepare_psf
+from ._survey import CLIPPING_BAND, PSF_ERROR
+from .optics import Caution, PSFGrid, estimate_noise, is_concrete, prepare_psf
 from .optics.psf import MAX_SIZE
 
 _SHARP = 0.8
@@ -26,8 +26,8 @@ class Finding(NamedTuple):
     psf: Any
     note: str
     sharp: bool = False
-    caution: float = 1.0
-    """How many times less exact than a measured PSF to take this one for."""
+    psf_error: float = PSF_ERROR
+    caution: Caution | None = None
 
 
 def estimate_psf(
@@ -82,11 +82,11 @@ def find_blur(
     if softness <= _SHARP:
         return unchanged("its sharpest edges are already sharp in every direction")
 
-    clipped = np.isfinite(problem.survey.saturation)
-    photo = photo.without_glare() if clipped else photo
-    kernel, confirmed = estimation.estimate_blur(photo, choose(None), size=size)
     # Where highlights clip, the camera's tone curve bends too, and the blur is not linear in the stored values.
-    caution = 3.0 if not confirmed else 2.5 if clipped else 1.2
+    clipped = bool(np.isfinite(problem.survey.saturation))
+    light_level = photo.light_level() if clipped else np.inf
+    photo = photo.without_glare(light_level) if clipped else photo
+    kernel, confirmed = estimation.estimate_blur(photo, choose(None), size=size)
     note = "The blur was estimated from the picture." if confirmed else _DOUBTFUL
     if len(examples):
         rough = dataclasses.replace(problem, psf=prepare_psf(kernel, kernel.shape))
@@ -95,8 +95,10 @@ def find_blur(
         sharp = [(e.picture, e.placement) for e in placed if e.softness <= max(_SHARP, 1.1 * sharpest)]
         better = estimation.psf_from_example(photo, kernel, choose(None), sharp) if sharp else None
         if better is not None:
-            kernel, caution, note = better, 1.2, "The blur was measured against the examples."
-    return Finding(kernel if grid is None else estimation.vary_over_frame(photo, kernel, grid), note, caution=caution)
+            kernel, confirmed, note = better, True, "The blur was measured against the examples."
+    psf = kernel if grid is None else estimation.vary_over_frame(photo, kernel, grid)
+    psf_error = PSF_ERROR * (2.5 if not confirmed else 1.8 if clipped else 1.2)
+    return Finding(psf, note, psf_error=psf_error, caution=Caution(0.1 if confirmed else 0.25, light_level))
 
 
 def _photo(problem: Problem) -> estimation.Photo:

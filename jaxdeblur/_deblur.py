@@ -99,7 +99,7 @@ def deblur(
             unchanged = picture.astype(float_dtype(picture))
             return _like(image, Result(unchanged, found.psf, problem.survey.noise, unused, (found.note,)))
         psf, notes = np.asarray(found.psf), (found.note,)
-        problem = dataclasses.replace(problem, psf_estimated=True, psf_error=found.caution * problem.psf_error)
+        problem = dataclasses.replace(problem, psf_error=found.psf_error, caution=found.caution)
     elif isinstance(solver, Unrolled):
         # It was trained on slightly wrong PSFs, so it needs less allowance for them than the other methods do.
         problem = dataclasses.replace(problem, psf_error=0.75 * problem.psf_error)

@@ -9,7 +9,7 @@ from jaxtyping import Array
 
 from ._survey import PSF_ERROR, Survey, survey
 from ._tiling import Tile
-from .optics import PSFGrid, float_dtype, is_concrete
+from .optics import Caution, PSFGrid, float_dtype, is_concrete
 
 
 class TileData(NamedTuple):
@@ -32,8 +32,9 @@ class Problem:
     noise: Any = None
     saturation: Any = None
     mask: Any = None
-    psf_estimated: bool = False
     psf_error: float = PSF_ERROR
+    caution: Caution | None = None
+    """Present if the PSF is an estimate."""
 
     @functools.cached_property
     def survey(self) -> Survey:

@@ -14,7 +14,18 @@ from ._devices import spread
 from ._problem import Problem, TileData
 from ._survey import CLIPPING_BAND, Survey
 from ._tiling import Tile, plan_tiles
-from .optics import NOISE_FLOOR, Observation, find_outliers, float_dtype, is_concrete, kernel_shape, to_planes
+from .optics import (
+    NOISE_FLOOR,
+    Caution,
+    Observation,
+    find_outliers,
+    float_dtype,
+    is_concrete,
+    kernel_shape,
+    to_planes,
+    with_extra_noise,
+    without_halos,
+)
 from .solvers import AbstractSolver
 
 Progress = Callable[[int, int], None]
@@ -27,11 +38,12 @@ class _Shared(NamedTuple):
     solver: AbstractSolver
     survey: Survey
     noise_known: bool
-    psf_estimated: bool
+    caution: Caution | None
 
     @staticmethod
     def of(problem: Problem, solver: AbstractSolver) -> "_Shared":
-        return _Shared(solver, problem.survey, problem.noise is not None, problem.psf_estimated)
+        caution = jax.tree.map(np.float32, problem.caution)
+        return _Shared(solver, problem.survey, problem.noise is not None, caution)
 
 
 def restore_tile(problem: Problem, solver: AbstractSolver, data: TileData) -> Array:
@@ -85,7 +97,13 @@ def _solve(shared: _Shared, data: TileData) -> Array:
     seen = jnp.isfinite(data.pixels)
     pixels = (jnp.where(seen, data.pixels, offset) - offset) / scale
     observation = _observe(shared, data, pixels, seen)
-    restored = shared.solver(observation, *([] if data.hint is None else [data.hint])).image
+    hints = [] if data.hint is None else [data.hint]
+    if shared.caution is None:
+        restored = shared.solver(observation, *hints).image
+    else:
+        error = shared.caution.deviation(observation)
+        restored = shared.solver(with_extra_noise(observation, error), *hints).image
+        restored = without_halos(restored, observation, error)
     # A picture of one value has nothing to restore, and a grey one must stay grey; learned biases would disturb both.
     restored = jnp.where(jnp.all(pixels == 0), 0, restored)
     if pixels.shape[-1] == 3 and len(observation.blur.power) == 1:
@@ -95,7 +113,7 @@ def _solve(shared: _Shared, data: TileData) -> Array:
 
 def _observe(shared: _Shared, data: TileData, pixels: Array, seen: Array) -> Observation:
     """Weigh the normalised `pixels` by the noise map, the mask or the outliers, and clipping."""
-    scale, doubt = shared.survey.scale, shared.survey.doubt
+    scale, doubt = shared.survey.scale, shared.survey.doubt if shared.caution is None else 1.0
     noise = local_noise = jnp.maximum(shared.survey.disturbance / scale, NOISE_FLOOR)
     weight = seen.astype(pixels.dtype)
     if data.noise_map is not None:
@@ -108,19 +126,9 @@ def _observe(shared: _Shared, data: TileData, pixels: Array, seen: Array) -> Obs
     else:
         weight = weight * jnp.nan_to_num(data.mask)
     clipped = (weight > 0) & (data.pixels >= shared.survey.saturation - CLIPPING_BAND * scale)
-    if shared.psf_estimated:
-        # A clipped light magnifies the errors of the PSF and the camera's tone curve: count them as up to 3% noise.
-        glare = 0.03**2 * jnp.minimum(20 * _local_mean(clipped.any(-1).astype(pixels.dtype), 31), 1)[..., None]
-        weight, doubt = weight * noise**2 / (noise**2 + glare), jnp.ones_like(doubt)
     return Observation(
         pixels, data.psf, weight=weight, clipped=clipped, noise=noise, noise_known=shared.noise_known, doubt=doubt
     )
-
-
-def _local_mean(plane: Array, side: int) -> Array:
-    for window in (side, 1), (1, side):
-        plane = jax.lax.reduce_window(plane / side, 0.0, jax.lax.add, window, (1, 1), "SAME")
-    return plane
 
 
 _solve_one = eqx.filter_jit(_solve)

@@ -7,9 +7,9 @@ import numpy as np
 
 from .. import matching
 from ..solvers import AbstractSolver
-from ._photo import Photo
 from ._kernel_fit import Fit
 from ._kernels import rescaled
+from ._photo import Photo
 from ._steps import fit_to_sharp, restore_window
 
 _SIDE, _LARGEST = 514, 63

@@ -28,18 +28,19 @@ class Photo:
         )
         return Photo(np.where(share > 0.8, total / np.maximum(share, 0.8), np.nan), self.noise / factor)
 
-    def without_glare(self) -> "Photo":
-        """With lights and their surroundings unseen, unless that would leave little to go by.
+    def light_level(self) -> float:
+        """The brightness above which something stands out from the rest as a light. Infinite if the rest is empty."""
+        low, high = np.nanquantile(self.pixels[::3, ::3], [0.1, 0.9])
+        return float(high + 1.4 * (high - low)) if high - low > 6 * self.noise else np.inf
+
+    def without_glare(self, light_level: float) -> "Photo":
+        """With lights, clipped parts and their surroundings unseen, unless that would leave little to go by.
 
         Clipping and the camera's tone curve make a blurred light look sharp, and its edges outweigh all others.
         """
-        low, high = np.nanquantile(self.pixels[::3, ::3], [0.1, 0.9])
-        lights = ~(self.pixels < high + 1.6 * (high - low))
         reach = int(np.clip(min(self.pixels.shape) / 20, 9, 51))
-        glare = cv2.dilate(lights.astype(np.uint8), np.ones((reach, reach), np.uint8)) > 0
-        if high - low < 6 * self.noise or glare.mean() > 0.6:
-            return self
-        return Photo(np.where(glare, np.nan, self.pixels), self.noise)
+        glare = cv2.dilate((~(self.pixels < light_level)).astype(np.uint8), np.ones((reach, reach), np.uint8)) > 0
+        return self if glare.mean() > 0.6 else Photo(np.where(glare, np.nan, self.pixels), self.noise)
 
     def best_place(self, side: float) -> Place:
         """The centre of the window that has the boldest steps in every direction."""

@@ -14,7 +14,11 @@ _SPLITTING_STEPS, _REFILLING_STEPS = 13, 4
 
 @jax.jit
 def alternate(
-    window: Float[Array, "H W"], kernel: Float[Array, "n n"], edge_costs: Float[Array, " rounds"], fit: Fit, recentre: bool = True
+    window: Float[Array, "H W"],
+    kernel: Float[Array, "n n"],
+    edge_costs: Float[Array, " rounds"],
+    fit: Fit,
+    recentre: bool = True,
 ) -> tuple[Array, Array]:
     """Alternate an L0 restoration with a kernel fit. NaN marks unseen pixels.
 

@@ -21,6 +21,7 @@ from ._blur import (
 from ._colour import from_opponent, to_opponent
 from ._data_step import DataStep, data_step
 from ._fourier import apply_filter, fast_size, frequencies, gaussian_spectrum, gradient_power, transfer
+from ._misfit import Caution, with_extra_noise, without_halos
 from ._noise import AdaptiveNoise, estimate_noise, noise_of_blocks, quantile, sample_blocks
 from ._observation import NOISE_FLOOR, Observation
 from ._outliers import find_outliers
@@ -31,6 +32,7 @@ __all__ = [
     "PSF",
     "AbstractBlur",
     "AdaptiveNoise",
+    "Caution",
     "DataStep",
     "Observation",
     "PSFGrid",
@@ -66,4 +68,6 @@ __all__ = [
     "to_opponent",
     "to_planes",
     "transfer",
+    "with_extra_noise",
+    "without_halos",
 ]

@@ -9,8 +9,8 @@ from ._unrolled import Stage, Unrolled, UnrolledNetwork
 from ._wiener import Wiener
 
 __all__ = [
-    "TYPICAL_NOISE",
     "EPLL",
+    "TYPICAL_NOISE",
     "AbstractSolver",
     "GradNet",
     "GradNetParameters",
