@@ -97,8 +97,8 @@ def find_blur(
         if better is not None:
             kernel, confirmed, note = better, True, "The blur was measured against the examples."
     psf = kernel if grid is None else estimation.vary_over_frame(photo, kernel, grid)
-    psf_error = PSF_ERROR * (2.5 if not confirmed else 1.8 if clipped else 1.2)
-    return Finding(psf, note, psf_error=psf_error, caution=Caution(0.1 if confirmed else 0.25, light_level))
+    psf_error = PSF_ERROR * (2.0 if clipped or not confirmed else 1.2)
+    return Finding(psf, note, psf_error=psf_error, caution=Caution(0.1 if confirmed else 0.2, light_level))
 
 
 def _photo(problem: Problem) -> estimation.Photo:

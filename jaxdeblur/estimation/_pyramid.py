@@ -16,6 +16,8 @@ from ._steps import alternate, fit_to_sharp, restore_window
 
 # (kernel side, window side), each √2 above the last. Windows have fixed sizes, so no photo needs its own compilation.
 _LEVELS = ((9, 64), (13, 96), (17, 128), (23, 194), (31, 258), (45, 356), (63, 514))
+_WIDE_LEVELS = ((89, 712), (127, 1026))
+"""For blur that outgrows the last level before the photo is at full size."""
 _MOST_STEPS = 11
 """Of √2, from the coarsest level to full size. This bounds the blur at 63 · 2^2.5 pixels."""
 _ROUNDS = 10
@@ -29,7 +31,7 @@ _TO_RESTORATION = Fit(ridge=4.0, smoothness=1.0, significance=1.5, whitening=0.4
 class Estimate(NamedTuple):
     kernel: np.ndarray
     confirmed: bool
-    """Whether the kernel explains the photo's spectrum clearly better than no blur does."""
+    """Whether the kernel explains the photo's spectrum better than no blur does."""
 
 
 class _Level(NamedTuple):
@@ -47,7 +49,7 @@ def estimate_blur(photo: Photo, solver: AbstractSolver, *, size: int | None = No
     simpler = simpler_shape(spectrum, kernel)
     kernel = _refined(kernel, window, noise, solver) if simpler is None else simpler
     size = size or 2 * int(np.ceil(extent(kernel, 0.9999) * factor / 2)) + 1
-    return Estimate(rescaled(kernel, factor, size), spectrum.cost(kernel) < spectrum.cost(np.ones((1, 1))) - 0.1)
+    return Estimate(rescaled(kernel, factor, size), spectrum.cost(kernel) < spectrum.cost(np.ones((1, 1))))
 
 
 def _climb(photo: Photo, size: int | None) -> _Level:
@@ -61,9 +63,11 @@ def _climb(photo: Photo, size: int | None) -> _Level:
     costs = np.geomspace(_FIRST_COST, _LAST_COST, min(steps + 1, len(_LEVELS)) * _ROUNDS).reshape(-1, _ROUNDS)
     level = _Level(np.ones((1, 1), np.float32), photo.pixels, photo.noise, 1)
     for index, view in enumerate(reversed(views)):
-        width, side = _LEVELS[min(index, len(_LEVELS) - 1)]
-        if index >= len(_LEVELS) and 2**0.5 * extent(level.kernel, 0.97) > width - 4:
+        needed = 2**0.5 * extent(level.kernel, 0.97) + 4
+        choices = _LEVELS[index:] or [sides for sides in (_LEVELS[-1], *_WIDE_LEVELS) if sides[0] >= needed]
+        if not choices:
             break
+        width, side = choices[0]
         factor, window = 2 ** ((steps - index) / 2), view.window(view.best_place(side), side)
         start = rescaled(level.kernel, 2**0.5 if index else 1, width)
         kernel = pruned(_alternate(window, view.noise, start, costs[min(index, len(costs) - 1)])[0])
