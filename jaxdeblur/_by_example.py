@@ -33,8 +33,8 @@ class Example:
     """Normalised brightness."""
     placement: matching.Placement
     softness: float
-    served: float = 0.0
-    """Pixels of the photo for which it was used."""
+    served: list[float] = dataclasses.field(default_factory=list)
+    """Pixels for which it was used, an entry a tile: tiles run in threads, so they cannot share a sum."""
 
 
 def restore_by_example(
@@ -68,7 +68,7 @@ def restore_by_example(
     restored = restore(problem, solver, hint=hint, progress=progress)
     uses = [(0.0, note or "it does not match the photo") for note in notes]
     for example in chosen:
-        if (share := example.served / (shape[0] * shape[1])) >= 0.005:
+        if (share := sum(example.served) / (shape[0] * shape[1])) >= 0.005:
             uses[example.index] = (float(share), "used")
     return np.asarray(restored), uses
 
@@ -158,7 +158,7 @@ def _guide(problem: Problem, solver: Any, examples: list[Example], tile: Tile, d
     noise = float(problem.survey.disturbance / problem.survey.scale) / problem.image.shape[2] ** 0.5
     guide, shares = matching.blend(alignments, first, photo, kernel, max(noise, 1e-3))
     for example, share in zip(owners, shares, strict=True):
-        example.served += share[tile.kept_within].sum()
+        example.served.append(float(share[tile.kept_within].sum()))
     return guide if shares.any() else None
 
 
@@ -170,5 +170,5 @@ def _local_priors(
     neighbours = index.nearest(first, solver.neighbours)
     counts = np.bincount(neighbours.views.ravel() * len(examples) // len(index.views), minlength=len(examples))
     for example, count in zip(examples, counts, strict=True):
-        example.served += count / counts.sum() * np.prod([span.last - span.first for span in tile])
+        example.served.append(float(count / counts.sum() * np.prod([span.last - span.first for span in tile])))
     return matching.learn_local_priors(solver, index, first, neighbours)

@@ -1,12 +1,22 @@
-"""Spreading a batch over this process's devices."""
+"""Spreading a batch over this process's devices and cores."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import equinox as eqx
 import jax
-from jax.sharding import Mesh, PartitionSpec
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+
+def _mesh() -> Mesh:
+    return Mesh(jax.local_devices(), ("batch",))
+
+
+def replicated(tree: Any) -> Any:
+    """A copy of each array on every device."""
+    return tree if jax.local_device_count() == 1 else jax.device_put(tree, NamedSharding(_mesh(), PartitionSpec()))
 
 
 def sharded(function: Callable[[Any, Any], Any], shared: Any, batch: Any) -> Any:
@@ -17,7 +27,7 @@ def sharded(function: Callable[[Any, Any], Any], shared: Any, batch: Any) -> Any
     whole, split = PartitionSpec(), PartitionSpec("batch")
     return jax.shard_map(
         lambda arrays, part: function(eqx.combine(arrays, static), part),
-        mesh=Mesh(jax.local_devices(), ("batch",)),
+        mesh=_mesh(),
         in_specs=(whole, split),
         out_specs=split,
         check_vma=False,
@@ -29,3 +39,19 @@ def spread(function: Callable[[Any, Any], Any], shared: Any, batch: Any, *, chun
     return sharded(
         lambda shared, part: jax.lax.map(functools.partial(function, shared), part, batch_size=chunk), shared, batch
     )
+
+
+def overlapped(function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
+    """`map`, with two calls in flight: one solve leaves a CPU's cores idle for a third of the time.
+
+    Several devices are busy enough with one, and must all be given their work in the same order.
+    """
+    # JAX's context managers hold for their own thread alone.
+    x64, device = jax.enable_x64.value, jax.default_device.value
+
+    def call(item: Any) -> Any:
+        with jax.enable_x64(x64), jax.default_device(device):
+            return function(item)
+
+    with ThreadPoolExecutor(2 if jax.local_device_count() == 1 else 1) as pool:
+        yield from pool.map(call, items)

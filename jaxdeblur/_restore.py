@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from ._devices import spread
+from ._devices import overlapped, spread
 from ._problem import Problem, TileData
 from ._survey import CLIPPING_BAND, Survey
 from ._tiling import Tile, plan_tiles
@@ -57,7 +57,7 @@ def restore(
     hint: Callable[[Tile, TileData], Any] | None = None,
     progress: Progress | None = None,
 ) -> Array | np.ndarray:
-    """The restored picture, in its own units. Outside a JAX transformation, each device holds one tile at a time."""
+    """The restored picture, in its own units. Only a few tiles are in memory at a time."""
     tiles = plan_tiles(problem.image.shape, kernel_shape(problem.psf)[0])
     shared = _Shared.of(problem, solver)
 
@@ -75,21 +75,32 @@ def restore(
         return jnp.vstack([jnp.hstack([solved[n][tile.kept_within] for n, tile in row]) for _, row in rows])
 
     result = np.empty(problem.image.shape, float_dtype(problem.image))
-    # Hints differ in kind and shape from tile to tile, so those tiles cannot share a batch.
-    devices = jax.local_device_count() if hint is None else 1
-    for done in range(0, len(tiles), devices):
-        group = tiles[done : done + devices]
-        data = [prepare(tile) for tile in group]
-        if devices == 1:
-            solved = [_solve_one(shared, data[0])]
-        else:
-            data += data[-1:] * (devices - len(data))
-            solved = np.asarray(_solve_many(shared, jax.tree.map(lambda *leaves: np.stack(leaves), *data)))
-        for tile, part in zip(group, solved, strict=False):
-            result[tile.kept] = np.asarray(part)[tile.kept_within]
+
+    def finish(group: list[Tile]) -> int:
+        for tile, part in zip(group, _solve_on_devices(shared, [prepare(tile) for tile in group]), strict=True):
+            result[tile.kept] = part[tile.kept_within]
+        return len(group)
+
+    devices = jax.local_device_count()
+    groups = [tiles[start : start + devices] for start in range(0, len(tiles), devices)]
+    for done in itertools.accumulate(overlapped(finish, groups)):
         if progress is not None:
-            progress(done + len(group), len(tiles))
+            progress(done, len(tiles))
     return result
+
+
+def _solve_on_devices(shared: _Shared, items: list[TileData]) -> list[np.ndarray]:
+    """One tile on each device. Hints vary in kind and shape, and only tiles that are alike can share a batch."""
+    devices = jax.local_device_count()
+    if devices == 1:
+        return [np.asarray(_solve_one(shared, data)) for data in items]
+    kinds = [(jax.tree.structure(data), *map(np.shape, jax.tree.leaves(data))) for data in items]
+    solved = {}
+    for kind in dict.fromkeys(kinds):
+        alike = [n for n, other in enumerate(kinds) if other == kind]
+        batch = jax.tree.map(lambda *leaves: np.stack(leaves), *(items[n] for n in np.resize(alike, devices)))
+        solved.update(zip(alike, np.asarray(_solve_many(shared, batch)), strict=False))
+    return [solved[n] for n in range(len(items))]
 
 
 def _solve(shared: _Shared, data: TileData) -> Array:

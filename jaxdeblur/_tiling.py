@@ -11,8 +11,8 @@ from jaxtyping import Array
 from .optics import PSF, PSFGrid, fast_size, is_concrete
 
 # Sides of a tile's FFT grid. Those past _USUAL_LIMIT are for long blurs, whose overlap would swamp a smaller tile.
-_GRID_SIDES = (192, 384, 576, 768, 960, 1152, 1536, 1920, 2304, 3072, 3840, 4608, 6144)
-_USUAL_LIMIT = 1152
+_GRID_SIDES = (192, 384, 576, 800, 960, 1152, 1536, 1920, 2304, 3072, 3840, 4608, 6144)
+_USUAL_LIMIT = 960
 _SMALL_PICTURE = 500_000
 
 
@@ -68,14 +68,14 @@ class Tile(NamedTuple):
 def plan_tiles(shape: tuple[int, ...], psf_size: int, *, largest: int = _USUAL_LIMIT) -> list[Tile]:
     """Tiles of one shape that cover a picture. The shape depends on little but the PSF's size."""
     sides = shape[:2]
-    if sides[0] * sides[1] <= _SMALL_PICTURE and max(sides) <= largest:
+    if sides[0] * sides[1] <= _SMALL_PICTURE and max(sides) <= 1.2 * largest:
         return [Tile(*(Span(0, fast_size(side + psf_size - 1) - psf_size + 1, 0, side) for side in sides))]
     return [Tile(*spans) for spans in itertools.product(*(_spans(side, psf_size, largest) for side in sides))]
 
 
 def _spans(side: int, psf_size: int, largest: int) -> list[Span]:
-    # A tile's edge is a frame's edge to the solver, and the uncertainty that it brings fades within about one PSF.
-    margin = 4 * ((psf_size + 8) // 4)
+    # A tile's edge is a frame's edge to the solver, and the uncertainty that it brings fades within a PSF.
+    margin = 4 * ((3 * psf_size // 4 + 10) // 4)
 
     def layout(grid: int) -> tuple[int, int]:
         length = grid - psf_size + 1

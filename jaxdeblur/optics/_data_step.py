@@ -1,5 +1,6 @@
 """The one linear solve that every splitting solver shares."""
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -38,7 +39,13 @@ def data_step(
         warm_start: from the previous step. `observation.pixels` is the cold start.
         iterations: 12 from a cold start and 3 from a warm one are enough for the frame's edge.
     """
-    penalty = jnp.asarray(penalty, observation.pixels.dtype)
+    return _solve(observation, prior_mean, jnp.asarray(penalty, observation.pixels.dtype), warm_start, iterations)
+
+
+@functools.partial(jax.jit, static_argnames="iterations")
+def _solve(
+    observation: Observation, prior_mean: Array, penalty: Array, warm_start: Array | None, iterations: int
+) -> DataStep:
     penalty = penalty.reshape((1,) * (3 - penalty.ndim) + penalty.shape)
     start = observation.pixels if warm_start is None else warm_start
     mean = prior_mean if jnp.iscomplexobj(prior_mean) else jnp.fft.rfft2(prior_mean)

@@ -48,6 +48,7 @@ class GMM(eqx.Module):
     def covariances(self) -> Float[Array, "*batch K D D"]:
         return jnp.matmul(self.factors, self.factors.swapaxes(-1, -2), precision="highest")
 
+    @eqx.filter_jit
     def log_prob(self, points: Float[ArrayLike, "N D"]) -> Float[Array, " N"]:
         """The log density at each point."""
         components = whiten(jax.nn.log_softmax(self.logits), self.means, self.covariances)

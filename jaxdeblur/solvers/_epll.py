@@ -88,6 +88,7 @@ class EPLL(AbstractSolver):
         """The preset `epll-fast`."""
         return EPLL(stride=7, rank=20, schedule=Schedule.tuned(5))
 
+    @eqx.filter_jit
     def __call__(self, observation: Observation, local: LocalPriors | None = None) -> Restoration:
         return self.trajectory(observation, local).restoration(observation)
 

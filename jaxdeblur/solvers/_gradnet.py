@@ -99,6 +99,7 @@ class GradNet(AbstractSolver):
         self.parameters = parameters or storage.shipped("gradnet", GradNetParameters, *_PARTS)
         self.table = table
 
+    @eqx.filter_jit
     def __call__(self, observation: Observation) -> Restoration:
         return self.trajectory(observation).restoration(observation)
 

@@ -50,6 +50,7 @@ class Majorisation(AbstractSolver):
         variance = observation.noise_variance(planes, self.noise_rule)
         return jnp.sum(observation.weight > 0) / 2 * jnp.log(variance) + self.prior.energy(planes)
 
+    @eqx.filter_jit
     def __call__(self, observation: Observation) -> Restoration:
         return self.trajectory(observation).restoration(observation)
 

@@ -84,6 +84,7 @@ class Unrolled(AbstractSolver):
         if not 1 <= self.passes <= len(_MIRRORS):
             raise ValueError(f"passes must be from 1 to {len(_MIRRORS)}, not {self.passes}")
 
+    @eqx.filter_jit
     def __call__(self, observation: Observation, guide: Guide | None = None) -> Restoration:
         planes = sum(self.trajectory(observation, guide, axes).last for axes in _MIRRORS[: self.passes]) / self.passes
         return Restoration(observation.crop(jnp.asarray(planes)), observation.noise)

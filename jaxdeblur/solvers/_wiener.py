@@ -18,6 +18,7 @@ class Wiener(AbstractSolver):
     tempering: float = eqx.field(default=0.25, static=True, kw_only=True)
     iterations: int = eqx.field(default=7, static=True, kw_only=True)
 
+    @eqx.filter_jit
     def __call__(self, observation: Observation) -> Restoration:
         variance = tempered(observation.noise**2, self.tempering)
         roughness = gradient_power(observation.grid, variance.dtype)

@@ -12,7 +12,7 @@ import numpy as np
 import optax
 from jaxtyping import Array
 
-from .._devices import sharded
+from .._devices import replicated, sharded
 from ..storage import replacing
 
 CHECKPOINT_SECONDS = 60
@@ -59,7 +59,8 @@ def fit(
         updates, memory = optimiser.update(gradient, memory, parameters)
         return (optax.apply_updates(parameters, updates), memory), value
 
-    saved_at = time.monotonic()
+    # Placed as a step leaves it, or the second step would compile again.
+    state, saved_at = replicated(state), time.monotonic()
     for step in range(done, steps):
         state, value = update(state, batch(step))
         if checkpoint is not None and (step + 1 == steps or time.monotonic() - saved_at >= CHECKPOINT_SECONDS):

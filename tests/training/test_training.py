@@ -52,9 +52,9 @@ def test_training_improves_a_small_unrolled_network():
 
 
 def test_a_trained_pyramid_prior_restores_grey_and_colour():
-    prior = training.train_gmm(PICTURES, jaxdeblur.PatchShape(5, 2), components=6, patches=8000, steps=5)
+    prior = training.train_gmm(PICTURES, jaxdeblur.PatchShape(5, 2), components=16, patches=30_000, steps=8)
     for colour in False, True:
         blurry, sharp = observe(scene(colour=colour))
         restored = jaxdeblur.deblur(blurry, SHAKE, method=jaxdeblur.EPLL(prior, stride=2)).image
-        # Any sound patch prior beats one Gaussian, however briefly it was trained.
+        # A mixture must beat one Gaussian.
         assert psnr(restored, sharp) > psnr(jaxdeblur.deblur(blurry, SHAKE, method="wiener").image, sharp)
