@@ -111,10 +111,10 @@ def figure5(args: argparse.Namespace) -> None:
 def table1(args: argparse.Namespace) -> None:
     generic = jd.EPLL(stride=args.stride, schedule=jd.Schedule.paper(), taper=0.0)
     rows = [("EPLL, the paper's schedule", generic, 29.85), ("local priors, the paper's settings", paper(args), 31.79)]
-    rows += [(name, name, np.nan) for name in ("epll", "local-epll", "unrolled")]
+    rows += [(name, name, np.nan) for name in ("epll", "local-epll")]
     table, means = suites.Table(args.output / "sun-table-1.md", "method", "PSNR / SSIM", "published PSNR"), []
     for name, solver, published in rows:
-        solve = suites.method(solver, examples="local" in name or name == "unrolled", noise=0.01)
+        solve = suites.method(solver, examples="local" in name, noise=0.01)
         means.append(np.mean([score(solve(case), case) for case in scenes(args)], 0))
         table.add(name, cell(means[-1:]), "–" if np.isnan(published) else published)
     figure, axis = plt.subplots(layout="constrained")

@@ -18,6 +18,7 @@ from .optics import (
     NOISE_FLOOR,
     Caution,
     Observation,
+    find_lamps,
     find_outliers,
     float_dtype,
     is_concrete,
@@ -104,42 +105,51 @@ def _solve_on_devices(shared: _Shared, items: list[TileData]) -> list[np.ndarray
 
 
 def _solve(shared: _Shared, data: TileData) -> Array:
-    offset, scale = shared.survey.offset, shared.survey.scale
+    found = shared.survey
     seen = jnp.isfinite(data.pixels)
-    pixels = (jnp.where(seen, data.pixels, offset) - offset) / scale
-    observation = _observe(shared, data, pixels, seen)
-    hints = [] if data.hint is None else [data.hint]
-    if shared.caution is None:
-        restored = shared.solver(observation, *hints).image
-    else:
-        error = shared.caution.deviation(observation)
-        restored = shared.solver(with_extra_noise(observation, error), *hints).image
-        restored = without_halos(restored, observation, error)
+    pixels = (jnp.where(seen, data.pixels, found.offset) - found.offset) / found.scale
+    noise = jnp.maximum(found.disturbance / found.scale, NOISE_FLOOR)
+    weight = _weights(data, jnp.where(seen, pixels, jnp.nan), noise, found.scale)
+    clipped = (weight > 0) & (data.pixels >= found.saturation - CLIPPING_BAND * found.scale)
+    lamps = False
+    if not shared.solver.restores_lamps:
+        lamps = find_lamps(jnp.where(weight > 0, pixels, jnp.inf), clipped) & (weight > 0)
+    observation = Observation(
+        pixels,
+        data.psf,
+        weight=jnp.where(lamps, 0, weight),
+        clipped=clipped,
+        noise=noise,
+        noise_known=shared.noise_known,
+        doubt=found.doubt if shared.caution is None else 1.0,
+    )
+    restored = _run(shared, observation, data.hint)
+    restored = jnp.where(lamps, jnp.maximum(restored, pixels), restored)
     # A picture of one value has nothing to restore, and a grey one must stay grey; learned biases would disturb both.
     restored = jnp.where(jnp.all(pixels == 0), 0, restored)
     if pixels.shape[-1] == 3 and len(observation.blur.power) == 1:
         restored = jnp.where(jnp.all(pixels == pixels[..., :1]), restored.mean(-1, keepdims=True), restored)
-    return restored * scale + offset
+    return restored * found.scale + found.offset
 
 
-def _observe(shared: _Shared, data: TileData, pixels: Array, seen: Array) -> Observation:
-    """Weigh the normalised `pixels` by the noise map, the mask or the outliers, and clipping."""
-    scale, doubt = shared.survey.scale, shared.survey.doubt if shared.caution is None else 1.0
-    noise = local_noise = jnp.maximum(shared.survey.disturbance / scale, NOISE_FLOOR)
-    weight = seen.astype(pixels.dtype)
+def _weights(data: TileData, pixels: Array, noise: Array, scale: Array) -> Array:
+    """By the noise map, and by the mask or else the outliers. `pixels` and `noise` are in units of `scale`."""
+    weight, local_noise = jnp.isfinite(pixels).astype(pixels.dtype), noise
     if data.noise_map is not None:
         known = jnp.isfinite(data.noise_map)
         local_noise = jnp.maximum(jnp.where(known, data.noise_map, 0) / scale, noise)
         weight, local_noise = jnp.where(known, weight * (noise / local_noise) ** 2, 0), to_planes(local_noise)
-    if data.mask is None:
-        outliers = find_outliers(to_planes(jnp.where(seen, pixels, jnp.nan)), data.psf, local_noise)
-        weight = jnp.where(jnp.moveaxis(outliers, 0, -1), 0, weight)
-    else:
-        weight = weight * jnp.nan_to_num(data.mask)
-    clipped = (weight > 0) & (data.pixels >= shared.survey.saturation - CLIPPING_BAND * scale)
-    return Observation(
-        pixels, data.psf, weight=weight, clipped=clipped, noise=noise, noise_known=shared.noise_known, doubt=doubt
-    )
+    if data.mask is not None:
+        return weight * jnp.nan_to_num(data.mask)
+    return jnp.where(jnp.moveaxis(find_outliers(to_planes(pixels), data.psf, local_noise), 0, -1), 0, weight)
+
+
+def _run(shared: _Shared, observation: Observation, hint: Any) -> Array:
+    hints = [] if hint is None else [hint]
+    if shared.caution is None:
+        return shared.solver(observation, *hints).image
+    deviation = shared.caution.deviation(observation)
+    return without_halos(shared.solver(with_extra_noise(observation, deviation), *hints).image, observation, deviation)
 
 
 _solve_one = eqx.filter_jit(_solve)

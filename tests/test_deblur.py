@@ -89,6 +89,21 @@ def test_hot_pixels_do_not_ring(restore):
     assert psnr(restore(spotted), SHARP) > psnr(restore(BLURRY), SHARP) - 0.3
 
 
+def test_hot_pixels_at_the_clipping_level_are_removed(restore):
+    spotted = BLURRY.copy()
+    spotted[[10, 20, 30, 40, 50, 55], [12, 50, 30, 61, 8, 36]] = 1.5
+    assert psnr(restore(spotted), SHARP) > psnr(restore(BLURRY), SHARP) - 0.3
+
+
+def test_a_clipped_lamp_stays_and_does_not_ring(restore):
+    lit = scene()
+    lit[30:33, 40:43] = 20
+    blurry = np.minimum(observe(lit)[0], 1)
+    restored, far = restore(blurry), ndimage.distance_transform_edt(blurry < 1) > 5
+    assert psnr(restored, SHARP, far) > psnr(restore(BLURRY), SHARP, far) - 2
+    assert restored[blurry == 1].max() > 0.99
+
+
 def test_a_slightly_wrong_psf_still_helps(restore):
     wrong = ndimage.gaussian_filter(ndimage.rotate(SHAKE, 6, reshape=False, order=1), 0.4)
     assert psnr(restore(BLURRY, wrong), SHARP) > psnr(BLURRY, SHARP) + 2

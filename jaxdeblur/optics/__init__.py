@@ -24,7 +24,7 @@ from ._fourier import apply_filter, fast_size, frequencies, gaussian_spectrum, g
 from ._misfit import Caution, with_extra_noise, without_halos
 from ._noise import AdaptiveNoise, estimate_noise, noise_of_blocks, quantile, sample_blocks
 from ._observation import NOISE_FLOOR, Observation
-from ._outliers import find_outliers
+from ._outliers import find_lamps, find_outliers
 from ._psf_checks import prepare_psf, resized
 
 __all__ = [
@@ -47,6 +47,7 @@ __all__ = [
     "data_step",
     "estimate_noise",
     "fast_size",
+    "find_lamps",
     "find_outliers",
     "float_dtype",
     "frequencies",

@@ -3,13 +3,13 @@
 from typing import NamedTuple
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
 from ._fourier import apply_filter, gaussian_spectrum
 from ._observation import Observation
+from ._outliers import local_minimum
 
 _REACH = 15
 
@@ -42,9 +42,7 @@ def with_extra_noise(observation: Observation, deviation: ArrayLike) -> Observat
 
 def without_halos(restored: Array, observation: Observation, deviation: Float[Array, "1 H W"]) -> Array:
     """Where `deviation` is large, nothing is left darker than the photo's darkest pixel nearby."""
-    floor = observation.pixels
-    for window in (1, _REACH, 1), (1, 1, _REACH):
-        floor = jax.lax.reduce_window(floor, jnp.inf, jax.lax.min, window, (1, 1, 1), "SAME")
+    floor = local_minimum(observation.pixels, _REACH, (1, 2))
     return restored + observation.crop(jnp.clip(deviation / 0.02 - 1, 0, 1)) * jnp.maximum(
         observation.crop(floor) - restored, 0
     )

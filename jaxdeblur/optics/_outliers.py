@@ -1,4 +1,6 @@
-"""Hot and dead pixels: those that stand out from their neighbours more than any light through the PSF could."""
+"""Pixels that no prior should be asked to explain: hot and dead ones, and the trails of clipped lamps."""
+
+import functools
 
 import jax
 import jax.numpy as jnp
@@ -8,7 +10,10 @@ from ._blur import PSF, all_kernels
 
 
 def find_outliers(planes: Float[Array, "C H W"], psf: PSF, noise: Array) -> Bool[Array, "C H W"]:
-    """`noise` is a level or a map. Pixels that are not finite are never outliers, and make none."""
+    """Pixels that stand out from their neighbours more than any light through the PSF could.
+
+    `noise` is a level or a map. Pixels that are not finite are never outliers, and make none.
+    """
     planes, kernels = jax.lax.stop_gradient((planes, all_kernels(psf).astype(planes.dtype)))
     kernels = kernels.reshape(-1, *kernels.shape[2:])
     excess, spread = _prominence(jnp.pad(kernels, ((0, 0), (1, 1), (1, 1))))
@@ -16,6 +21,22 @@ def find_outliers(planes: Float[Array, "C H W"], psf: PSF, noise: Array) -> Bool
     sharpest = jnp.max(jnp.where(bright, excess / (spread + 1e-6), 0))
     excess, spread = _prominence(jnp.pad(planes, ((0, 0), (1, 1), (1, 1)), "reflect"))
     return excess > 6 * noise + (1.5 + 3 * sharpest) * spread
+
+
+def find_lamps(pixels: Float[Array, "H W C"], clipped: Bool[Array, "H W C"]) -> Bool[Array, "H W 1"]:
+    """Clipped pixels beside which the light falls steeply, with their rims. Blurred sky falls off gently."""
+    pixels = jax.lax.stop_gradient(pixels)
+    steep = clipped & (pixels - local_minimum(pixels, 5, (0, 1)) > 0.3)
+    return ~local_minimum(~steep.any(-1, keepdims=True), 5, (0, 1))
+
+
+def local_minimum(values: Array, side: int, axes: tuple[int, int]) -> Array:
+    """Over a `side` × `side` square. Shifted slices are several times faster on a CPU than `reduce_window`."""
+    for axis in axes:
+        padded = jnp.pad(values, [(side // 2 * (n == axis),) * 2 for n in range(values.ndim)], "edge")
+        shifts = (jax.lax.slice_in_dim(padded, n, n + values.shape[axis], axis=axis) for n in range(side))
+        values = functools.reduce(jnp.minimum, shifts)
+    return values
 
 
 def _prominence(padded: Array) -> tuple[Array, Array]:

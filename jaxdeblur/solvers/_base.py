@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import equinox as eqx
 import jax
@@ -38,6 +38,9 @@ class Trajectory(NamedTuple):
 
 class AbstractSolver(eqx.Module):
     """An immutable set of settings and parameters that restores an observation of one channel or three (RGB)."""
+
+    restores_lamps: ClassVar[bool] = False
+    """Whether the prior allows for lights far above white. If not, `deblur` leaves clipped lamps as they are."""
 
     @abc.abstractmethod
     def __call__(self, observation: Observation) -> Restoration: ...

@@ -1,5 +1,7 @@
 """Learned stages around the shared data step."""
 
+from typing import ClassVar
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -75,6 +77,7 @@ class Unrolled(AbstractSolver):
 
     network: UnrolledNetwork
     passes: int = eqx.field(static=True)
+    restores_lamps: ClassVar[bool] = True
 
     def __init__(self, network: UnrolledNetwork | None = None, *, passes: int = 1) -> None:
         self.network = storage.shipped("unrolled", UnrolledNetwork, *_PARTS) if network is None else network

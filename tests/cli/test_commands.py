@@ -1,6 +1,7 @@
 import json
 import signal
 import socket
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -154,6 +155,20 @@ def test_the_cache_is_kept_and_damage_to_it_is_harmless(run, tmp_path, monkeypat
         entry.write_bytes(entry.read_bytes()[:99])
     assert "Warning" not in python(*command, "-o", "second.png", **home).stderr
     np.testing.assert_array_equal(Image.open("first.png"), Image.open("second.png"))
+
+
+@pytest.mark.parametrize("interruption", [signal.SIGINT, signal.SIGKILL])
+def test_an_interrupted_batch_leaves_whole_files_and_can_be_finished(run, interruption):
+    folder_of(*(f"{number}.png" for number in range(150)))
+    command = [sys.executable, "-m", "jaxdeblur", "deblur", "in", *QUICK, "-o", "out"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
+        process.stderr.readline()
+        process.send_signal(interruption)
+        assert b"Traceback" not in process.stderr.read()
+    assert process.returncode != 0
+    assert 0 < len(list(Path("out").glob("[0-9]*.png"))) < 150
+    run("deblur", "in", *QUICK, "-o", "out", "--skip-existing")
+    assert len({Path(f"out/{number}.png").read_bytes() for number in range(150)}) == 1
 
 
 def test_two_processes_share_a_batch(run):

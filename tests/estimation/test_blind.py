@@ -16,7 +16,9 @@ def likeness(estimate, truth):
 
 
 @pytest.mark.parametrize(
-    "kernel", [KERNEL, jaxdeblur.psf.disc(4), jaxdeblur.psf.gaussian(1.8)], ids=["shake", "defocus", "soft"]
+    "kernel",
+    [KERNEL, jaxdeblur.psf.motion(17, 25), jaxdeblur.psf.disc(4), jaxdeblur.psf.gaussian(1.8)],
+    ids=["shake", "steady motion", "defocus", "soft"],
 )
 def test_the_blur_is_found(kernel):
     result = jaxdeblur.deblur(observe(SCENE, kernel)[0][:256, :256])
@@ -26,6 +28,22 @@ def test_the_blur_is_found(kernel):
 
 def test_noise_does_not_pass_for_sharpness():
     assert likeness(jaxdeblur.estimate_psf(observe(SCENE, KERNEL, noise=0.04)[0], size=25), KERNEL) > 0.65
+
+
+def test_a_faint_trail_behind_a_dwell_point_is_found():
+    kernel = 0.7 * KERNEL + 0.3 * (KERNEL.max() == KERNEL)
+    found = jaxdeblur.estimate_psf(observe(SCENE, ndimage.gaussian_filter(kernel, 0.7))[0], size=25)
+    assert likeness(found, kernel) > 0.9
+    assert found.max() < 0.2
+
+
+def test_lamps_in_a_night_photo_neither_mislead_nor_ring():
+    light = 0.2 * SCENE**2.2
+    light[60:80, 60:66] = light[200:206, 150:175] = 6
+    blurry = np.clip(observe(light, KERNEL, noise=0)[0], 0, 1)
+    result = jaxdeblur.deblur(np.float32(blurry + np.random.default_rng(0).normal(0, 0.0005, blurry.shape)).clip(0, 1))
+    assert likeness(result.psf, KERNEL) > 0.9
+    assert result.image.min() > -0.05
 
 
 def test_the_sharpest_frame_of_a_burst_gives_the_psf():
