@@ -1,4 +1,4 @@
-"""The manual's pictures. Run quality.py and `speed.py --parts peer` first, into the same --output folder."""
+"""The manual's pictures. Run quality.py, peers.py and `speed.py --parts peer` first, into the same --output folder."""
 
 import argparse
 from pathlib import Path
@@ -21,17 +21,22 @@ def rows(path: Path) -> list[list[str]]:
 
 
 def frontier(args: argparse.Namespace) -> None:
-    quality = {row[0]: float(row[1].split()[0]) for row in rows(args.output / "quality.md")} | {"peer": PEER_PSNR}
-    times = {row[0]: float(row[3]) for row in rows(args.output / "speed-peer.md") if row[1] == "grey"}
-    figure, axis = plt.subplots(figsize=(7, 4), layout="constrained")
-    for name in (name for name in times if name in quality):
-        theirs = name == "peer"
-        axis.plot(times[name], quality[name], "s" if theirs else "o", color="grey" if theirs else "C0")
-        label = "HQS + FFDNet,\ntold the noise" if name == "peer" else name
-        axis.annotate(label, (times[name], quality[name]), (0, 7), textcoords="offset points", ha="center")
-    axis.set(xscale="log", xlabel="milliseconds for 512×512 on two CPU cores", ylabel="PSNR on levin, dB")
-    axis.margins(0.15)
-    figure.savefig(args.output / "quality-and-time.png", dpi=110)
+    quality = {row[0]: float(row[1].split()[0]) for row in rows(args.output / "quality.md")}
+    times = {row[0]: float(row[3]) * 1e6 / 512**2 for row in rows(args.output / "speed-peer.md") if row[1] == "grey"}
+    ours = {name: (times[name], quality[name]) for name in times if name in quality and name != "hyper-laplacian"}
+    peers = {"HQS + FFDNet": (times["peer"], PEER_PSNR)}
+    for path in args.output.glob("peer-*.md"):
+        name, cases, score, _, nanoseconds = rows(path)[0]
+        peers[name if cases == "32" else f"{name}\n({cases} of 32 cases)"] = float(nanoseconds), float(score)
+    figure, axis = plt.subplots(figsize=(8, 4.5), layout="constrained")
+    for points, style, legend in (ours, "oC0", "jaxdeblur"), (peers, "sC7", "peers, set for the true noise"):
+        axis.plot(*zip(*points.values(), strict=True), style, label=legend)
+        for name, place in points.items():
+            axis.annotate(name, place, (0, 6), textcoords="offset points", ha="center", fontsize=9)
+    axis.set(xscale="log", xlabel="nanoseconds a pixel on two CPU cores", ylabel="PSNR on levin, dB")
+    axis.margins(0.12)
+    axis.legend(loc="lower right")
+    figure.savefig(args.output / "quality-and-time.png", dpi=100)
 
 
 def real_photo(args: argparse.Namespace) -> None:

@@ -2,7 +2,7 @@
 scico pins an older JAX, so install it and its needs by hand: pip install --no-deps scico
 
 Peers are told the noise and get a mirrored margin, since they take the picture to be periodic. Quality is whole-frame
-PSNR on four of the levin cases; times are warm.
+PSNR on the levin cases, or on four of them for deepinv; times are warm, on the first case.
 
 skimage   Wiener and Richardson–Lucy
 scico     isotropic TV by ADMM
@@ -26,20 +26,22 @@ PAD = 32
 
 
 def compare(
-    args: argparse.Namespace, ours: str, name: str, solve: Callable[[np.ndarray, np.ndarray], np.ndarray]
+    args: argparse.Namespace,
+    ours: str,
+    name: str,
+    solve: Callable[[np.ndarray, np.ndarray], np.ndarray],
+    every: int = 1,
 ) -> None:
     def theirs(case: suites.Case) -> np.ndarray:
         return np.asarray(solve(np.pad(case.blurry, PAD, "symmetric"), case.psf))[PAD:-PAD, PAD:-PAD]
 
-    cases = list(suites.suite(args.data, "levin"))[::9]
-    our_score, their_score = (suites.scores(function, cases)[:, 0].mean() for function in (suites.method(ours), theirs))
-    our_time, their_time = race(
-        *(functools.partial(function, cases[0]) for function in (suites.method(ours), theirs)), rounds=1
-    )[1]
-    print(
-        f"{name}: {their_score:.2f} dB in {their_time:.3f} s; "
-        f"{ours}: {our_score:.2f} dB in {our_time:.3f} s; {their_time / our_time:.1f}×"
-    )
+    cases, rivals = list(suites.suite(args.data, "levin"))[::every], (theirs, suites.method(ours))
+    scores = [suites.scores(function, cases)[:, 0].mean() for function in rivals]
+    seconds = race(*(functools.partial(function, cases[0]) for function in rivals), rounds=5 if every == 1 else 1)[1]
+    columns = "method", "cases", "PSNR", "ms", "ns a pixel"
+    table = suites.Table(args.output / f"peer-{name.replace(' ', '-')}.md", *columns)
+    for label, score, taken in zip((name, ours), scores, seconds, strict=True):
+        table.add(label, len(cases), score, 1e3 * taken, round(1e9 * taken / cases[0].blurry.size))
 
 
 def skimage(args: argparse.Namespace) -> None:
@@ -58,7 +60,7 @@ def scico(args: argparse.Namespace) -> None:
     from scico import functional, linop, loss
     from scico.optimize import admm
 
-    def solve(image: np.ndarray, psf: np.ndarray) -> np.ndarray:
+    def build(image: np.ndarray, psf: np.ndarray) -> admm.ADMM:
         blur = linop.CircularConvolve(jnp.asarray(psf), image.shape, h_center=[n // 2 for n in psf.shape])
         return admm.ADMM(
             f=loss.SquaredL2Loss(y=jnp.asarray(image), A=blur),
@@ -68,7 +70,15 @@ def scico(args: argparse.Namespace) -> None:
             x0=jnp.asarray(image),
             maxiter=30,
             subproblem_solver=admm.CircularConvolveSolver(),
-        ).solve()
+        )
+
+    solvers = {}
+
+    def solve(image: np.ndarray, psf: np.ndarray) -> np.ndarray:
+        # Each new solver compiles afresh, so the timed calls run an old one again.
+        key = image.tobytes()
+        solvers[key] = solvers.get(key) or build(image, psf)
+        return solvers[key].solve()
 
     compare(args, "tv", "scico TV", solve)
 
@@ -92,7 +102,7 @@ def deepinv(args: argparse.Namespace) -> None:
                 photo, physics, sigma=0.01, x_init=photo, betas=[50.0 * 2**n for n in range(7)], batch_size=5000
             )[0, 0].numpy()
 
-    compare(args, "epll", "deepinv EPLL", solve)
+    compare(args, "epll", "deepinv EPLL", solve, every=9)
 
 
 def em(_: argparse.Namespace) -> None:

@@ -86,7 +86,7 @@ def sizes(args: argparse.Namespace) -> None:
     shapes = [(128, 128), (512, 512), (1021, 1531), (2048, 2048)]
     inputs = list(itertools.product(shapes, (5, 27, 75), (False, True)))
     if not args.full:
-        inputs = [(shape, 27, False) for shape in shapes]
+        inputs = [(shape, 27, False) for shape in shapes] + [(shapes[1], size, False) for size in (5, 75)]
     for (shape, size, colour), name in itertools.product(inputs, args.methods):
         _, blurry, psf, *_ = case(*shape, size, colour=colour)
         plain, rounds = (
@@ -193,8 +193,10 @@ def commands(args: argparse.Namespace) -> None:
         np.save(folder / "psf.npy", photo.psf)
         lines = [
             "deblur in.png --psf psf.npy -o out.png",
+            "deblur in.png -o out.png",
             "psf in.png -o out.npy",
             "blur in.png --psf disc:4 -o out.png",
+            "train gmm in.png --patches 20000 --components 10 --steps 5 -o model",
         ]
         for cache, line in enumerate(["--help", "demo", *(f"{line} --force" for line in lines)]):
             (first, memory), (second, _) = (command(folder, line, str(cache)) for _ in range(2))

@@ -100,9 +100,8 @@ def deblur(
             return _like(image, Result(unchanged, found.psf, problem.survey.noise, unused, (found.note,)))
         psf, notes = np.asarray(found.psf), (found.note,)
         problem = dataclasses.replace(problem, psf_error=found.psf_error, caution=found.caution)
-    elif isinstance(solver, Unrolled):
-        # It was trained on slightly wrong PSFs, so it needs less allowance for them than the other methods do.
-        problem = dataclasses.replace(problem, psf_error=0.75 * problem.psf_error)
+    else:
+        problem = dataclasses.replace(problem, psf_error=solver.psf_sensitivity * problem.psf_error)
     problem = dataclasses.replace(problem, psf=prepare_psf(psf, problem.image.shape))
 
     joint = count == 3 and channels != "independent"

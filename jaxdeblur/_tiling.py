@@ -1,6 +1,7 @@
 """Cutting a picture into overlapping tiles of a few shapes, so that memory is bounded and compilations are shared."""
 
 import itertools
+import math
 from typing import Any, NamedTuple
 
 import jax
@@ -78,11 +79,12 @@ def _spans(side: int, psf_size: int, largest: int) -> list[Span]:
     margin = 4 * ((3 * psf_size // 4 + 10) // 4)
 
     def layout(grid: int) -> tuple[int, int]:
+        """How many tiles of this grid cover the side, and the step between them."""
         length = grid - psf_size + 1
-        step = (length - 2 * margin) // 4 * 4
-        return (1 if length >= side else 1 + -((length - side) // step) if step > 0 else side), step
+        step = max((length - 2 * margin) // 4 * 4, 4)
+        return 1 + max(math.ceil((side - length) / step), 0), step
 
-    grids = [grid for grid in _GRID_SIDES if psf_size < grid <= max(largest, 7 * psf_size)]
+    grids = [grid for grid in _GRID_SIDES if psf_size + min(side, 2 * margin) < grid <= max(largest, 7 * psf_size)]
     grid = min(grids, key=lambda grid: (layout(grid)[0] * grid, -grid))
     count, step = layout(grid)
     edges = [0, *(n * step + margin for n in range(1, count)), side]

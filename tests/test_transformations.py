@@ -103,6 +103,18 @@ def test_new_values_do_not_recompile(caplog):
     assert "Compiling" not in caplog.text
 
 
+def test_calls_outside_jit_compile_once(caplog):
+    def calls(level):
+        observation = jaxdeblur.Observation(BLURRY, SHAKE, noise=level)
+        jaxdeblur.data_step(observation, observation.pixels, level)
+        jaxdeblur.Wiener()(observation)
+
+    calls(0.01)
+    with jax.log_compiles():
+        calls(0.02)
+    assert "Compiling" not in caplog.text
+
+
 def test_an_optax_update_leaves_a_mixture_valid():
     gmm = jaxdeblur.EPLL().prior.gmm
     points, optimiser = gmm.sample(jax.random.key(0), 50), optax.adam(0.01)

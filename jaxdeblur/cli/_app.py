@@ -1,5 +1,6 @@
 """The commands and their options."""
 
+import gc
 import signal
 import sys
 from pathlib import Path
@@ -63,13 +64,12 @@ def deblur(
     process: Annotated[int | None, Option(min=0, help="This process's number, from 0.")] = None,
 ) -> None:
     """Restore pictures."""
-    from . import _batch, _runtime
+    from . import _batch, _restoring, _runtime
 
     index, count = _runtime.start(coordinator, processes, process)
     jobs = _batch.plan(inputs, output, suffix=suffix, force=force, skip_existing=skip_existing, share=(index, count))
-    from ._restoring import Settings
-
-    settings = Settings.read(psf, example or [], method, model, passes, mask, noise, saturation, channels, light, depth)
+    plain = {"noise": noise, "saturation": saturation, "channels": channels, "light": light, "depth": depth}
+    settings = _restoring.Settings.read(psf, example or [], method, model, passes, mask, **plain)
     if not _batch.run(jobs, settings, json=json):
         raise typer.Exit(1)
 
@@ -182,6 +182,8 @@ def main() -> None:
     """Run the command line. Any failure that a user can cause ends in one line and a non-zero status."""
     # A polite kill unwinds as Ctrl-C does, and so removes any half-written file.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Importing and tracing make many objects and little garbage; frequent collections would only slow the start.
+    gc.set_threshold(50_000)
     try:
         sys.exit(app(sys.argv[1:] or ["--help"], prog_name="jaxdeblur", standalone_mode=False))
     except typer.TyperException as error:

@@ -9,6 +9,7 @@ import numpy as np
 
 from .. import files
 from .._deblur import Result, deblur
+from .._devices import overlapped
 from .._methods import choose, load, solver_for
 from ..optics import PSFGrid, prepare_psf
 from ..optics import psf as shapes
@@ -80,7 +81,7 @@ class Settings:
         model: Path | None,
         passes: int,
         mask: Path | None,
-        *rest: Any,
+        **rest: Any,
     ) -> "Settings":
         if method and model:
             raise ValueError("give --method or --model, not both; a model file decides its own method")
@@ -93,35 +94,36 @@ class Settings:
         if missing := [path for path in examples if not path.exists()]:
             raise ValueError(f"{missing[0]}: no such example")
         kept = None if mask is None else np.atleast_3d(files.read_picture(mask).pages[0].pixels).max(-1) > 0
-        return Settings(None if psf is None else parse_psf(psf), examples, solver, kept, *rest)
+        return Settings(None if psf is None else parse_psf(psf), examples, solver, kept, **rest)
 
     def restore(self, picture: files.Picture, advance: Callable[[float], None]) -> tuple[files.Picture, dict[str, Any]]:
         """The restored picture, and what was found, for the report."""
-        linear = self.light == "linear" and picture.encoded
-        pages, planes = [], []
-        for number, page in enumerate(picture.pages):
-            white = np.float32(files.full_scale(page.dtype))
-            level = self.saturation
+        linear, count = self.light == "linear" and picture.encoded, len(picture.pages)
+
+        def restore_page(number: int) -> tuple[files.Page, dict[str, Any]]:
+            page = picture.pages[number]
+            white, level = np.float32(files.full_scale(page.dtype)), self.saturation
+            if linear and level is not None:
+                level = files.to_linear(np.asarray(level / white)) * white
             result = deblur(
                 working_values(page, linear),
                 self.psf,
                 examples=ExampleFiles(self.examples, linear=linear),
                 method=self.solver,
                 noise=self.noise,
-                saturation=files.to_linear(np.asarray(level / white)) * white
-                if linear and level is not None
-                else level,
+                saturation=level,
                 mask=self.mask,
                 channels=self.channels or ("independent" if picture.independent else None),
-                progress=lambda done, total, number=number: advance((number + done / total) / len(picture.pages)),
+                progress=lambda done, total: advance((number + done / total) / count),
             )
-            pixels = np.asarray(result.image)
-            pages.append(
-                dataclasses.replace(page, pixels=files.from_linear(pixels / white) * white if linear else pixels)
-            )
-            planes.append(self._findings(result))
-            advance((number + 1) / len(picture.pages))
-        return dataclasses.replace(picture, pages=pages), planes[0] | {"planes": planes if len(planes) > 1 else []}
+            advance((number + 1) / count)
+            pixels = files.from_linear(np.asarray(result.image) / white) * white if linear else np.asarray(result.image)
+            return dataclasses.replace(page, pixels=pixels), self._findings(result)
+
+        # Large pages overlap their own tiles.
+        each = overlapped if count > 1 and picture.pages[0].pixels.size < 1e6 else map
+        pages, planes = zip(*each(restore_page, range(count)), strict=True)
+        return dataclasses.replace(picture, pages=list(pages)), planes[0] | {"planes": planes if count > 1 else []}
 
     def _findings(self, result: Result) -> dict[str, Any]:
         kernel = np.asarray(result.psf.kernels if isinstance(result.psf, PSFGrid) else result.psf)

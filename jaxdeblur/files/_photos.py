@@ -152,7 +152,8 @@ def _spec(page: Page, dtype: np.dtype, suffix: str) -> Any:
         if source.getattribute("Orientation") is not None:
             spec.attribute("Orientation", 1)
     spec.attribute("oiio:UnassociatedAlpha", 1)
-    spec.attribute("jpeg:subsampling", "4:4:4") if suffix in (".jpg", ".jpeg") else None
+    if suffix in (".jpg", ".jpeg"):
+        spec.attribute("jpeg:subsampling", "4:4:4")
     if dtype.kind == "f":
         # The floating-point predictor, OpenImageIO's default, defeats common scientific readers.
         spec.attribute("tiff:Predictor", 1)

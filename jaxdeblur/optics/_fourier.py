@@ -1,7 +1,8 @@
 """Circular filters on a solver's grid. A spectrum has the layout of `rfft2`: (..., H, W // 2 + 1)."""
 
+import itertools
+
 import jax.numpy as jnp
-import scipy.fft
 from jax.typing import DTypeLike
 from jaxtyping import Array
 
@@ -10,7 +11,8 @@ Shape = tuple[int, int]
 
 def fast_size(length: int) -> int:
     """The next multiple of 4 made of the factors 2, 3 and 5. Other lengths make FFTs up to three times slower."""
-    return 4 * int(scipy.fft.next_fast_len(-(-length // 4), real=True) or 0)
+    # scipy.fft.next_fast_len would add its import, a tenth of a second, to every command.
+    return 4 * next(n for n in itertools.count(max(-(-length // 4), 1)) if 30**30 % n == 0)
 
 
 def transfer(kernel: Array, grid: Shape) -> Array:

@@ -2,8 +2,8 @@
 
 import jax
 import numpy as np
+import scipy  # Its parts load when first used, which keeps them out of the start of most commands.
 from jaxtyping import ArrayLike, Float, PRNGKeyArray
-from scipy import ndimage
 
 Kernel = Float[np.ndarray, "h w"]
 
@@ -46,7 +46,7 @@ def shake(key: PRNGKeyArray | np.random.Generator, size: int) -> Kernel:
     path = np.sin(time[:, None] * harmonics + rng.uniform(0, 2 * np.pi, 12)) @ amplitudes
     path -= (path.max(0) + path.min(0)) / 2
     path *= max(size - 3, (size - 1) / 2) / 2 / np.abs(path).max()
-    return _normalised(ndimage.gaussian_filter(_trace(path, size), rng.uniform(0.2, 0.75), mode="constant"))
+    return _normalised(scipy.ndimage.gaussian_filter(_trace(path, size), rng.uniform(0.2, 0.75), mode="constant"))
 
 
 def from_measurement(array: ArrayLike, oversample: int = 1) -> Kernel:
@@ -64,16 +64,16 @@ def from_measurement(array: ArrayLike, oversample: int = 1) -> Kernel:
     rim = _ring(picture, 0)
     picture = np.nan_to_num(picture - np.nanmedian(rim), nan=0, posinf=0, neginf=0)
     noise = 1.48 * np.nanmedian(np.abs(rim - np.nanmedian(rim)))
-    smooth = ndimage.gaussian_filter(picture, oversample, mode="constant")
+    smooth = scipy.ndimage.gaussian_filter(picture, oversample, mode="constant")
     if not smooth.max() > 2 * noise / oversample:
         raise ValueError("no bead or star stands out from the background; crop the picture about one")
     labels = np.empty(picture.shape, int)
-    ndimage.label(smooth > max(0.7 * noise / oversample, 1e-4 * smooth.max()), output=labels)
-    source = picture * ndimage.binary_dilation(labels == labels.flat[smooth.argmax()], iterations=oversample)
-    centre = np.array(ndimage.center_of_mass(source))
+    scipy.ndimage.label(smooth > max(0.7 * noise / oversample, 1e-4 * smooth.max()), output=labels)
+    source = picture * scipy.ndimage.binary_dilation(labels == labels.flat[smooth.argmax()], iterations=oversample)
+    centre = np.array(scipy.ndimage.center_of_mass(source))
     size = 2 * int(np.ceil(np.abs(np.argwhere(source) - centre).max() / oversample)) + 1
     offsets = np.arange(size * oversample) - (size * oversample - 1) / 2
-    fine = ndimage.map_coordinates(
+    fine = scipy.ndimage.map_coordinates(
         source, np.meshgrid(*(centre[:, None] + offsets), indexing="ij"), mode="grid-constant"
     )
     return _normalised(np.asarray(fine).reshape(size, oversample, size, oversample).sum((1, 3)))

@@ -39,6 +39,8 @@ class Trajectory(NamedTuple):
 class AbstractSolver(eqx.Module):
     """An immutable set of settings and parameters that restores an observation of one channel or three (RGB)."""
 
+    psf_sensitivity: ClassVar[float] = 1.0
+    """How much of the usual allowance for a given PSF's errors `deblur` makes."""
     restores_lamps: ClassVar[bool] = False
     """Whether the prior allows for lights far above white. If not, `deblur` leaves clipped lamps as they are."""
 

@@ -77,6 +77,8 @@ class Unrolled(AbstractSolver):
 
     network: UnrolledNetwork
     passes: int = eqx.field(static=True)
+    # It was trained on slightly wrong PSFs, and on lamps.
+    psf_sensitivity: ClassVar[float] = 0.75
     restores_lamps: ClassVar[bool] = True
 
     def __init__(self, network: UnrolledNetwork | None = None, *, passes: int = 1) -> None:
