@@ -19,6 +19,7 @@ from .optics.psf import MAX_SIZE
 _SHARP = 0.8
 """Edges no softer than this many pixels are sharp."""
 _SMALLEST = 64
+_ALREADY_SHARP = "its sharpest edges are already sharp in every direction"
 _DOUBTFUL = "The estimate of the blur is doubtful, so the picture was restored gently."
 
 
@@ -79,14 +80,18 @@ def find_blur(
     softness = _softness(photo)
     if np.isnan(softness):
         return unchanged("no edge stands out from the noise, so there is no blur to measure")
-    if softness <= _SHARP:
-        return unchanged("its sharpest edges are already sharp in every direction")
+    if softness <= _SHARP and not estimation.shows_thin_marks(photo.pixels):
+        return unchanged(_ALREADY_SHARP)
 
     # Where highlights clip, the camera's tone curve bends too, and the blur is not linear in the stored values.
     clipped = bool(np.isfinite(problem.survey.saturation))
     light_level = photo.light_level() if clipped else np.inf
     photo = photo.without_glare(light_level) if clipped else photo
-    kernel, confirmed = estimation.estimate_blur(photo, choose(None), size=size)
+    kernel, evidence = estimation.estimate_blur(photo, choose(None), size=size)
+    # Sharp marks give a kernel too, but one that covers few pixels or explains little.
+    area, confirmed = 1 / np.sum(kernel**2), evidence > 0
+    if softness <= _SHARP and (area < 10 or area * evidence < 8):
+        return unchanged(_ALREADY_SHARP)
     note = "The blur was estimated from the picture." if confirmed else _DOUBTFUL
     if len(examples):
         rough = dataclasses.replace(problem, psf=prepare_psf(kernel, kernel.shape))

@@ -10,6 +10,8 @@ def rescaled(kernel: np.ndarray, zoom: float, size: int) -> np.ndarray:
     places, old = (np.arange(size) - size // 2) / zoom, np.arange(len(kernel)) - len(kernel) // 2
     shares = np.maximum(0, 1 - np.abs(places[:, None] - old) * min(zoom, 1))
     result = shares @ kernel @ shares.T
+    # A size too small for the blur may hold none of it, and then one point is left.
+    result[size // 2, size // 2] += 1e-12
     return (result / result.sum()).astype(np.float32)
 
 

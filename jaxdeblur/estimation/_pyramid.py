@@ -16,6 +16,7 @@ from ._steps import alternate, fit_to_sharp, restore_window
 
 # (kernel side, window side), each √2 above the last. Windows have fixed sizes, so no photo needs its own compilation.
 _LEVELS = ((9, 64), (13, 96), (17, 128), (23, 194), (31, 258), (45, 356), (63, 514))
+_MIDDLE = 4
 _WIDE_LEVELS = ((89, 712), (127, 1026))
 """For blur that outgrows the last level before the photo is at full size."""
 _MOST_STEPS = 11
@@ -30,8 +31,8 @@ _TO_RESTORATION = Fit(ridge=4.0, smoothness=1.0, significance=1.5, whitening=0.4
 
 class Estimate(NamedTuple):
     kernel: np.ndarray
-    confirmed: bool
-    """Whether the kernel explains the photo's spectrum better than no blur does."""
+    evidence: float
+    """How much better than no blur the kernel explains the photo's spectrum, in nats a frequency."""
 
 
 class _Level(NamedTuple):
@@ -49,14 +50,18 @@ def estimate_blur(photo: Photo, solver: AbstractSolver, *, size: int | None = No
     simpler = simpler_shape(spectrum, kernel)
     kernel = _refined(kernel, window, noise, solver) if simpler is None else simpler
     size = size or 2 * int(np.ceil(extent(kernel, 0.9999) * factor / 2)) + 1
-    return Estimate(rescaled(kernel, factor, size), spectrum.cost(kernel) < spectrum.cost(np.ones((1, 1))))
+    return Estimate(rescaled(kernel, factor, size), spectrum.cost(np.ones((1, 1))) - spectrum.cost(kernel))
 
 
 def _climb(photo: Photo, size: int | None) -> _Level:
     """The finest level whose kernel still holds the blur. A given `size` bounds the kernel at every level."""
-    steps = int(np.clip(np.round(np.log2(photo.pixels.size / _LEVELS[0][1] ** 2)), 2, _MOST_STEPS))
+    # A long strip holds no wider a blur than its short side allows.
+    area = min(photo.pixels.size, 8 * min(photo.pixels.shape) ** 2)
+    steps = int(np.clip(np.round(np.log2(area / _LEVELS[0][1] ** 2)), 2, _MOST_STEPS))
     if size is not None:
-        steps = max(steps, int(np.ceil(2 * np.log2(size / 7.75))))
+        width, _ = _LEVELS[_MIDDLE]
+        # Two more steps leave 32 pixels at the coarsest level, and fewer would show nothing.
+        steps = int(np.clip(_MIDDLE + np.ceil(2 * np.log2(size / width)), steps, steps + 2))
     views = [photo, photo.reduced(2**0.5)]
     while len(views) <= steps:
         views.append(views[-2].reduced(2))
@@ -101,7 +106,7 @@ def _refined(kernel: np.ndarray, window: np.ndarray, noise: float, solver: Abstr
 
 def vary_over_frame(photo: Photo, kernel: np.ndarray, shape: tuple[int, int]) -> PSFGrid:
     """Let each cell of a grid move on from the whole frame's `kernel`. A cell with too little evidence keeps it."""
-    width, side = _LEVELS[4 if len(kernel) <= _LEVELS[4][0] else -1]
+    width, side = _LEVELS[_MIDDLE if len(kernel) <= _LEVELS[_MIDDLE][0] else -1]
     factor = max(len(kernel) / width, 1)
     view, start = photo.reduced(factor), rescaled(kernel, 1 / factor, width)
     kernels, settled = np.tile(kernel, (*shape, 1, 1)), np.full(_ROUNDS, _LAST_COST)

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from ..matching import smoothed
+from ..matching import shrunk, smoothed
 
 _DIRECTIONS = np.radians(np.arange(0, 180, 22.5))
 _COARSE = 2.9
@@ -31,6 +31,17 @@ def edge_softness(picture: np.ndarray, noise: float) -> float:
     ratio = max(np.min(_steepest(filled, usable, sigma) / (coarse + 1e-9)), 1.01)
     # A step blurred by b has a slope of 1/√(b² + σ²); the central difference adds 1/3 to σ².
     return float(np.sqrt(max((_COARSE**2 - ratio**2 * sigma**2) / (ratio**2 - 1) - 1 / 3, 0)))
+
+
+def shows_thin_marks(picture: np.ndarray) -> bool:
+    """Whether the detail is all darker or all brighter than its ground, as text and stars are.
+
+    A blurred stroke can be as steep as a sharp step, so `edge_softness` cannot clear such a picture.
+    """
+    small = shrunk(np.nan_to_num(picture), 512)[0]
+    coarse = cv2.medianBlur(cv2.medianBlur(np.ascontiguousarray(small[::6, ::6]), 5), 5)
+    darkest, brightest = np.abs(np.quantile(small - cv2.resize(coarse, small.shape[::-1]), [0.005, 0.995]))
+    return bool(max(darkest, brightest) > 2.5 * min(darkest, brightest))
 
 
 def _slope_noise(noise: float, sigma: float) -> float:

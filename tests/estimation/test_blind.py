@@ -2,11 +2,13 @@ import numpy as np
 import pytest
 import scipy.signal
 from scipy import ndimage
+from skimage import data
 
 import jaxdeblur
 from tests.scenes import motorcycle, observe, scene
 
 SCENE = scene(274, 274, top=120, left=240)
+PAGE = data.page() / 255
 KERNEL = jaxdeblur.psf.shake(np.random.default_rng(5), 19)
 
 
@@ -28,6 +30,13 @@ def test_the_blur_is_found(kernel):
 
 def test_noise_does_not_pass_for_sharpness():
     assert likeness(jaxdeblur.estimate_psf(observe(SCENE, KERNEL, noise=0.04)[0], size=25), KERNEL) > 0.65
+
+
+def test_blurred_text_and_stars_do_not_pass_for_sharp():
+    rng, sky = np.random.default_rng(0), np.zeros_like(SCENE)
+    sky[tuple(rng.integers(10, 264, (2, 60)))] = 10 ** rng.uniform(0, 1.5, 60)
+    for marks, kernel in (PAGE, jaxdeblur.psf.motion(9, 20)), (sky, jaxdeblur.psf.gaussian(1.8)):
+        assert likeness(jaxdeblur.estimate_psf(observe(marks, kernel, noise=0.005)[0]), kernel) > 0.9
 
 
 def test_a_faint_trail_behind_a_dwell_point_is_found():
@@ -72,11 +81,12 @@ def portrait():
     [
         (motorcycle()[0], "already sharp"),
         (portrait(), "already sharp"),
+        (PAGE, "already sharp"),
         (np.full((99, 99), 7, np.uint8), "no edge"),
         (np.random.default_rng(0).normal(size=(200, 200)), "no edge"),
         (SCENE[:9, :9], "too little"),
     ],
-    ids=["sharp", "soft background", "flat", "noise", "tiny"],
+    ids=["sharp", "soft background", "text", "flat", "noise", "tiny"],
 )
 def test_what_is_not_blurred_is_left_alone(picture, reason):
     result = jaxdeblur.deblur(picture)
