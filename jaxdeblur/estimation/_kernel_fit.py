@@ -57,7 +57,8 @@ def fit_kernel(
     # A restoration lacks the detail that the blur hid. Left out, that variance draws the kernel towards a few spikes.
     damping = 0.01 * level**2 * roughness
     power = power + fit.uncertainty * power.mean() * damping / (observation.blur.power + damping + 1e-12)
-    small, area = (fast_size(2 * size - 1),) * 2, weight.sum() / 255**2
+    side, area = fast_size(2 * size - 1), weight.sum() / 255**2
+    small = side, side
     penalty = area * (fit.ridge + fit.smoothness * gradient_power(small, power.dtype))
     nearby = _neighbourhood(kernel)
     toll = fit.significance * jnp.sqrt(jnp.mean(unexplained**2)) / (1 + nearby / (0.023 * jnp.sum(nearby * kernel)))

@@ -88,7 +88,7 @@ def _alternate(
     """`alternate`, with the window's contrast brought halfway to a standard one, so that the costs suit dull photos."""
     slopes = np.hypot(*(cv2.Sobel(smoothed(window, 1.0), -1, n, 1 - n, scale=1 / 8) for n in (0, 1)))[::2, ::2]
     slopes = slopes[np.isfinite(slopes)]
-    gain = np.float32(0.04 / max(np.quantile(slopes, 0.93), 0.003) if slopes.size else 1) ** 0.5
+    gain = float(0.04 / max(np.quantile(slopes, 0.93), 0.003) if slopes.size else 1) ** 0.5
     costs = np.maximum(costs * np.geomspace(1.3, 1 / 1.3, _ROUNDS), 0.065 * gain * noise).astype(np.float32)
     kernel, energies = alternate(gain * window, kernel, costs, _TO_EDGES.at(gain * noise), recentre)
     return np.asarray(kernel), np.asarray(energies)

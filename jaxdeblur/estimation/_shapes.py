@@ -19,7 +19,7 @@ class Spectrum:
     def __init__(self, window: np.ndarray, noise: float) -> None:
         radii = np.hypot(np.fft.fftfreq(_SIDE)[:, None], np.fft.rfftfreq(_SIDE))
         self.band, self.variance = (radii > 0.015) & (radii < 0.35), max(noise, 0.002) ** 2
-        self.scenes = np.float32([radii[self.band] ** -slope for slope in _SLOPES])
+        self.scenes = np.array([radii[self.band] ** -slope for slope in _SLOPES], np.float32)
         self.power = _periodogram(window)[self.band].astype(np.float32)
 
     def cost(self, kernel: np.ndarray) -> float:
