@@ -157,8 +157,9 @@ def test_the_cache_is_kept_and_damage_to_it_is_harmless(run, tmp_path, monkeypat
     np.testing.assert_array_equal(Image.open("first.png"), Image.open("second.png"))
 
 
-@pytest.mark.parametrize("interruption", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("interruption", [signal.SIGTERM, signal.SIGKILL])
 def test_an_interrupted_batch_leaves_whole_files_and_can_be_finished(run, interruption):
+    """SIGTERM unwinds as Ctrl-C does, and unlike SIGINT it is not ignored when the tests run in the background."""
     folder_of(*(f"{number}.png" for number in range(150)))
     command = [sys.executable, "-m", "jaxdeblur", "deblur", "in", *QUICK, "-o", "out"]
     with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
