@@ -21,8 +21,8 @@ import jaxdeblur as jd
 from jaxdeblur import files, matching
 
 
-def rotational_shake(scene: np.ndarray, seed: int) -> suites.Case:
-    """The mean of 60 views that roll by 4° as they slide, with 1% noise, and the 5×5 `PSFGrid` of that motion."""
+def rotational_shake(scene: np.ndarray, seed: int, cells: int = 5) -> suites.Case:
+    """The mean of 60 views that roll by 4° as they slide, with 1% noise, and a square `PSFGrid` of that motion."""
     rng, size, time = np.random.default_rng(seed), 29, np.linspace(-1, 1, 60)
     slides = (rng.normal(0, 1.5, (2, 2)) @ [time, time**2 - 0.5]).T
     centre = (np.array(scene.shape[::-1]) - 1) / 2
@@ -37,9 +37,9 @@ def rotational_shake(scene: np.ndarray, seed: int) -> suites.Case:
         )
 
     frame = np.array(scene.shape) - size + 1
-    kernels = np.empty((5, 5, size, size), np.float32)
-    for cell in np.ndindex(5, 5):
-        top, left = ((np.array(cell) + 0.5) / 5 * frame).astype(int)
+    kernels = np.empty((cells, cells, size, size), np.float32)
+    for cell in np.ndindex(cells, cells):
+        top, left = ((np.array(cell) + 0.5) / cells * frame).astype(int)
         point = np.zeros_like(scene)
         point[top + size // 2, left + size // 2] = 1
         kernels[cell] = shaken(point)[top : top + size, left : left + size]
@@ -93,17 +93,15 @@ def lamps(args: argparse.Namespace) -> None:
 
 
 def rotation(args: argparse.Namespace) -> None:
+    columns = "5×5 grid", "9×9 grid", "central PSF", "uniform blur"
     rows = []
     for seed, picture in enumerate(kodak(args)[::4]):
-        case = rotational_shake(scene := suites.middle(picture, 384), seed)
-        central, typical = case.psf.kernels[2, 2], case.psf.kernels[1, 1]
-        versions = case, case._replace(psf=central), suites.blurred("", scene, typical, 0.01, seed)
+        scene = suites.middle(picture, 384)
+        coarse, fine = (rotational_shake(scene, seed, cells) for cells in (5, 9))
+        central, typical = coarse.psf.kernels[2, 2], coarse.psf.kernels[1, 1]
+        versions = coarse, fine, coarse._replace(psf=central), suites.blurred("", scene, typical, 0.01, seed)
         rows.append(suites.scores(suites.method(), versions)[:, 0])
-    print(
-        "rotation: {:.2f} dB with the grid, {:.2f} with its central PSF, {:.2f} for uniform blur".format(
-            *np.mean(rows, 0)
-        )
-    )
+    suites.Table(args.output / "rotation.md", *columns).add(*np.mean(rows, 0))
 
 
 def mosaic(args: argparse.Namespace, rows: int, columns: int) -> np.ndarray:

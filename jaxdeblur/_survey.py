@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike
 
-from .optics import PSF, all_kernels, float_dtype, noise_of_blocks, quantile, sample_blocks
+from .optics import PSF, all_kernels, coarseness, float_dtype, noise_of_blocks, quantile, sample_blocks
 
 _PILE_UP = 5
 """The fewest pixels at the maximum that can be clipping."""
@@ -17,6 +17,9 @@ CLIPPING_BAND = 0.015
 
 PSF_ERROR = 0.006
 """No real PSF is exact. What a good one leaves unexplained, as a share of the picture's range, acts as noise."""
+
+_INTERPOLATION_ERROR = 0.14
+"""The same, for each unit of a `PSFGrid`'s coarseness. Fitted on rotational shake."""
 
 
 class Survey(NamedTuple):
@@ -86,7 +89,8 @@ def _measure(
     noise, white = (scale * level for level in noise_of_blocks(normalised, psf))
     # A PSF that is nearly one point has little to be wrong about.
     spread = 0 if psf is None else (1 - jnp.sum(all_kernels(psf) ** 2, (2, 3)).mean().astype(blocks.dtype)) ** 2
-    disturbance = scale * ((noise / scale) ** 6 + (psf_error * spread) ** 6 + 1e-24) ** (1 / 6)
+    error = psf_error * spread + jnp.asarray(_INTERPOLATION_ERROR * coarseness(psf), blocks.dtype)
+    disturbance = scale * ((noise / scale) ** 6 + error**6 + 1e-24) ** (1 / 6)
     doubt = jnp.clip(4 * (1 - white / disturbance) - 0.2, 0, 1)
     if given is not None:
         doubt = jnp.clip(4 * (1 - white / jnp.maximum(noise, 1e-4 * scale)) - 0.2, 0, 1) * (noise > 1e-3 * scale)

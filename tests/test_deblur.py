@@ -158,6 +158,16 @@ class TestBeyondThePlainCall:
         )
 
 
+def test_a_coarse_grid_is_trusted_less_than_an_exact_one():
+    def turning(count):
+        angles = np.interp((np.arange(count) + 0.5) / count, [0.25, 0.75], [-45, 45])
+        return PSFGrid([[resized(psf.motion(8, angle), (9, 9)) for angle in angles]])
+
+    blurry = np.float32(jaxdeblur.blur(scene(), turning(24)) + np.random.default_rng(0).normal(0, 0.003, (64, 72)))
+    wary, trusting = (jaxdeblur.deblur(blurry, turning(2), method="tv", noise=n).image for n in (None, 0.003))
+    assert psnr(wary, SHARP) > psnr(trusting, SHARP) + 1
+
+
 @pytest.mark.parametrize("clipping", [np.inf, 1.0])
 def test_bright_lights_do_not_ring(clipping):
     lit = 0.8 * scene(136, 136)

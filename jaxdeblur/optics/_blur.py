@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Complex, Float
 
 from ._arrays import as_parameter, from_planes, to_planes
-from ._fourier import Shape, apply_filter, fast_size, transfer
+from ._fourier import Shape, apply_filter, fast_size, gaussian_spectrum, transfer
 
 
 class PSFGrid(eqx.Module):
@@ -124,6 +124,18 @@ def all_kernels(psf: PSF) -> Float[Array, "nodes #C h w"]:
     stack = psf.kernels.reshape(-1, *psf.kernels.shape[2:]) if isinstance(psf, PSFGrid) else jnp.asarray(psf)[None]
     kernels = jax.vmap(to_planes)(stack)
     return kernels / kernels.sum((-2, -1), keepdims=True)
+
+
+def coarseness(psf: PSF | None) -> Array | float:
+    """How unlike a grid's neighbouring kernels are, up to 1. The true PSF between two is then unlike their mean."""
+    if not isinstance(psf, PSFGrid) or psf.kernels.shape[:2] == (1, 1):
+        return 0.0
+    kernels, grid = all_kernels(psf), kernel_shape(psf)
+    # Photos have little detail at the finest scale, so differences there matter less.
+    kernels = apply_filter(kernels, gaussian_spectrum(1.0, grid, kernels.dtype)[None, None])
+    kernels = kernels.reshape(*psf.kernels.shape[:2], -1)
+    steps = jnp.concatenate([jnp.sum(jnp.diff(kernels, axis=axis) ** 2, -1).ravel() for axis in (0, 1)])
+    return steps.mean() / (2 * jnp.sum(kernels**2, -1).mean())
 
 
 def mean_kernel(psf: PSF) -> np.ndarray:
