@@ -95,7 +95,7 @@ def sizes(args: argparse.Namespace) -> None:
         )
         (first,), (warm,) = race(plain, rounds=rounds)
         inside, memory = "–", "–"
-        if args.full or shape[0] < 200:
+        if args.full or (shape[0] < 600 and size == 27):
             compiled = jax.jit(functools.partial(jd.deblur, method=name)).lower(blurry, psf).compile()
             inside = (
                 f"{1e3 * race(functools.partial(compiled, *jax.device_put((blurry, psf))), rounds=rounds)[1][0]:.1f}"

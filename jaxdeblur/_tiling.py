@@ -14,7 +14,7 @@ from .optics import PSF, PSFGrid, fast_size, is_concrete
 # Sides of a tile's FFT grid. Those past _USUAL_LIMIT are for long blurs, whose overlap would swamp a smaller tile.
 _GRID_SIDES = (192, 384, 576, 800, 960, 1152, 1536, 1920, 2304, 3072, 3840, 4608, 6144)
 _USUAL_LIMIT = 960
-_SMALL_PICTURE = 500_000
+_WORTH_HALVING, _SMALL_PICTURE = 200_000, 500_000
 
 
 class Span(NamedTuple):
@@ -70,13 +70,33 @@ def plan_tiles(shape: tuple[int, ...], psf_size: int, *, largest: int = _USUAL_L
     """Tiles of one shape that cover a picture. The shape depends on little but the PSF's size."""
     sides = shape[:2]
     if sides[0] * sides[1] <= _SMALL_PICTURE and max(sides) <= 1.2 * largest:
-        return [Tile(*(Span(0, fast_size(side + psf_size - 1) - psf_size + 1, 0, side) for side in sides))]
-    return [Tile(*spans) for spans in itertools.product(*(_spans(side, psf_size, largest) for side in sides))]
+        spans = [[Span(0, _fast_length(side, psf_size), 0, side)] for side in sides]
+        # Two tiles at once finish sooner than one, so long as they overlap little.
+        longer = int(sides[1] > sides[0])
+        if sides[0] * sides[1] > _WORTH_HALVING and sides[longer] > 15 * psf_size:
+            spans[longer] = _halves(sides[longer], psf_size)
+    else:
+        spans = [_spans(side, psf_size, largest) for side in sides]
+    return list(itertools.starmap(Tile, itertools.product(*spans)))
+
+
+def _fast_length(length: int, psf_size: int) -> int:
+    return fast_size(length + psf_size - 1) - psf_size + 1
+
+
+def _margin(psf_size: int) -> int:
+    """A tile's edge is a frame's edge to the solver, and the uncertainty that it brings fades within a PSF."""
+    return 4 * ((3 * psf_size // 4 + 10) // 4)
+
+
+def _halves(side: int, psf_size: int) -> list[Span]:
+    middle, margin = side // 8 * 4, _margin(psf_size)
+    length = _fast_length(side - middle + margin, psf_size)
+    return [Span(0, length, 0, middle), Span(middle - margin, length, middle, side)]
 
 
 def _spans(side: int, psf_size: int, largest: int) -> list[Span]:
-    # A tile's edge is a frame's edge to the solver, and the uncertainty that it brings fades within a PSF.
-    margin = 4 * ((3 * psf_size // 4 + 10) // 4)
+    margin = _margin(psf_size)
 
     def layout(grid: int) -> tuple[int, int]:
         """How many tiles of this grid cover the side, and the step between them."""

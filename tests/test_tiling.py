@@ -14,7 +14,7 @@ from tests.scenes import SHAKE, motorcycle, psnr, python, scene
 @pytest.mark.parametrize("seed", range(20))
 def test_tiles_cover_each_pixel_once_and_overlap(seed):
     rng = np.random.default_rng(seed)
-    shape, size = tuple(rng.integers(300, 4000, 2)), int(rng.choice([9, 29, 97, 257, 1023]))
+    shape, size = tuple(rng.integers(300, 4000 if seed % 2 else 750, 2)), int(rng.choice([9, 29, 97, 257, 1023]))
     tiles, count = plan_tiles(shape, size), np.zeros(shape, np.uint8)
     for tile in tiles:
         count[tile.kept] += 1

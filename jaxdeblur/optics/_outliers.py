@@ -1,7 +1,5 @@
 """Pixels that no prior should be asked to explain: hot and dead ones, and the trails of clipped lamps."""
 
-import functools
-
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
@@ -25,17 +23,19 @@ def find_outliers(planes: Float[Array, "C H W"], psf: PSF, noise: Array) -> Bool
 
 def find_lamps(pixels: Float[Array, "H W C"], clipped: Bool[Array, "H W C"]) -> Bool[Array, "H W 1"]:
     """Clipped pixels beside which the light falls steeply, with their rims. Blurred sky falls off gently."""
-    pixels = jax.lax.stop_gradient(pixels)
-    steep = clipped & (pixels - local_minimum(pixels, 5, (0, 1)) > 0.3)
-    return ~local_minimum(~steep.any(-1, keepdims=True), 5, (0, 1))
+
+    def search(pixels: Array) -> Array:
+        steep = clipped & (pixels - local_minimum(pixels, 5, (0, 1)) > 0.3)
+        return local_minimum(-steep.any(-1, keepdims=True).astype(pixels.dtype), 5, (0, 1)) < 0
+
+    return jax.lax.cond(clipped.any(), search, lambda _: clipped[..., :1], jax.lax.stop_gradient(pixels))
 
 
 def local_minimum(values: Array, side: int, axes: tuple[int, int]) -> Array:
-    """Over a `side` × `side` square. Shifted slices are several times faster on a CPU than `reduce_window`."""
+    """Over a `side` × `side` square, one axis at a time."""
     for axis in axes:
-        padded = jnp.pad(values, [(side // 2 * (n == axis),) * 2 for n in range(values.ndim)], "edge")
-        shifts = (jax.lax.slice_in_dim(padded, n, n + values.shape[axis], axis=axis) for n in range(side))
-        values = functools.reduce(jnp.minimum, shifts)
+        window = [side if n == axis else 1 for n in range(values.ndim)]
+        values = jax.lax.reduce_window(values, jnp.inf, jax.lax.min, window, [1] * values.ndim, "SAME")
     return values
 
 
