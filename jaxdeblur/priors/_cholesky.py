@@ -4,6 +4,8 @@ jaxlib 0.10 deadlocks on two cores when two batched calls overlap, which a user'
 about. One matrix at a time is as fast on a CPU.
 """
 
+import functools
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
@@ -11,16 +13,32 @@ from jaxtyping import Array, Float
 Factors = tuple[Float[Array, "K D D"], Float[Array, "K D D"]]
 
 
-def _one(matrix: Array) -> tuple[Array, Array]:
-    factor = jnp.linalg.cholesky(matrix, symmetrize_input=False)
-    return factor, jax.scipy.linalg.solve_triangular(factor, jnp.eye(len(matrix), dtype=matrix.dtype), lower=True)
-
-
 @jax.custom_jvp
 def factorise(matrices: Float[Array, "K D D"]) -> Factors:
     """L with LLᵀ = each matrix, and L⁻¹."""
-    in_turn = jax.custom_batching.sequential_vmap(lambda stack: jax.lax.map(_one, stack))
-    return jax.lax.platform_dependent(matrices, cpu=in_turn, default=jax.vmap(_one))
+    cholesky = functools.partial(jnp.linalg.cholesky, symmetrize_input=False)
+    in_turn = jax.custom_batching.sequential_vmap(lambda stack: jax.lax.map(cholesky, stack))
+    factors = jax.lax.platform_dependent(matrices, cpu=in_turn, default=cholesky)
+    size = factors.shape[-1]
+    padded = 1 << (size - 1).bit_length()
+    filler = jnp.diag(jnp.arange(padded) >= size).astype(factors.dtype)
+    whole = jnp.pad(factors, ((0, 0), (0, padded - size), (0, padded - size))) + filler[None]
+    return factors, _triangular_inverse(whole)[:, :size, :size]
+
+
+def _triangular_inverse(factors: Float[Array, "K D D"]) -> Float[Array, "K D D"]:
+    """By halves, for D a power of two. OpenBLAS's own solve wakes threads that then spin, and halve XLA's speed."""
+    half = factors.shape[-1] // 2
+    if not half:
+        return 1 / factors
+    first, last = jnp.split(_triangular_inverse(jnp.vstack([factors[:, :half, :half], factors[:, half:, half:]])), 2)
+
+    def product(left: Array, right: Array) -> Array:
+        if half > 4:
+            return jnp.matmul(left, right, precision="highest")
+        return functools.reduce(jnp.add, (left[:, :, n, None] * right[:, None, n] for n in range(half)))
+
+    return jnp.block([[first, jnp.zeros_like(first)], [-product(product(last, factors[:, half:, :half]), first), last]])
 
 
 @factorise.defjvp
