@@ -140,7 +140,9 @@ class TestBeyondThePlainCall:
         run = functools.partial(jaxdeblur.deblur, psf=SHAKE, method=method)
         levels = np.where(np.arange(72) < 36, 0.005, 0.05) * np.ones((64, 1))
         noisy = observe(scene(), noise=levels)[0]
-        assert psnr(run(noisy, noise=levels).image, SHARP) > psnr(run(noisy).image, SHARP) + 1
+        mapped, plain = run(noisy, noise=levels).image, run(noisy).image
+        assert psnr(mapped, SHARP) > psnr(plain, SHARP)
+        assert psnr(mapped, SHARP, np.s_[:, :30]) > psnr(plain, SHARP, np.s_[:, :30]) + 2
         scratch = np.eye(64, 72, dtype=bool)
         assert (
             psnr(run(np.where(scratch, 9, BLURRY), mask=~scratch).image, SHARP) > psnr(run(BLURRY).image, SHARP) - 0.4
