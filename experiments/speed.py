@@ -51,7 +51,7 @@ def race(*jobs: Callable[[], object], rounds: int = 3) -> tuple[np.ndarray, np.n
         began = time.perf_counter()
         jax.block_until_ready(jobs[index[1]]())
         seconds[index] = time.perf_counter() - began
-    return seconds[0], seconds[1:].min(0)
+    return seconds[0], seconds[1:].min(0, initial=np.inf)
 
 
 def peer_arithmetic(side: int, *, colour: bool) -> Callable[[], object]:
@@ -89,18 +89,14 @@ def sizes(args: argparse.Namespace) -> None:
         inputs = [(shape, 27, False) for shape in shapes] + [(shapes[1], size, False) for size in (5, 75)]
     for (shape, size, colour), name in itertools.product(inputs, args.methods):
         _, blurry, psf, *_ = case(*shape, size, colour=colour)
-        plain, rounds = (
-            functools.partial(jd.deblur, blurry, psf, method=name),
-            15 if shape[0] < 200 else 3 if shape[0] < 600 else 1,
-        )
-        (first,), (warm,) = race(plain, rounds=rounds)
-        inside, memory = "–", "–"
+        jobs, memory = [functools.partial(jd.deblur, blurry, psf, method=name)], "–"
+        (first,), _ = race(*jobs, rounds=0)
         if args.full or (shape[0] < 600 and size == 27):
             compiled = jax.jit(functools.partial(jd.deblur, method=name)).lower(blurry, psf).compile()
-            inside = (
-                f"{1e3 * race(functools.partial(compiled, *jax.device_put((blurry, psf))), rounds=rounds)[1][0]:.1f}"
-            )
+            jobs.append(functools.partial(compiled, *jax.device_put((blurry, psf))))
             memory = round(compiled.memory_analysis().temp_size_in_bytes / 1e6)
+        warm, *jitted = race(*jobs, rounds=40 if shape[0] < 200 else 3 if shape[0] < 600 else 1)[1]
+        inside = f"{1e3 * jitted[0]:.1f}" if jitted else "–"
         label = "×".join(map(str, blurry.shape))
         table.add(
             name, label, size, f"{first:.1f}", f"{1e3 * warm:.1f}", inside, round(1e9 * warm / np.prod(shape)), memory
