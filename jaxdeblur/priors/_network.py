@@ -75,15 +75,18 @@ class StageNetwork(eqx.Module):
     def __call__(self, planes: Float[Array, "C H W"], carried: Features, outputs: int) -> tuple[Array, Features]:
         fine_memory, coarse_memory = (share[None, None].astype(planes.dtype) for share in self.memory)
         fine = self.head(fold_planes(planes)) + fine_memory * carried[0]
-        for block in self.encoder:
-            fine = block(fine)
-        coarse = self.down(_fold_features(fine)) + coarse_memory * carried[1]
-        for block in self.middle:
-            coarse = block(coarse)
-        fine = fine + _unfold_features(self.up(coarse))
-        for block in self.decoder:
-            fine = block(fine)
+        fine = _through(self.encoder, fine)
+        coarse = _through(self.middle, self.down(_fold_features(fine)) + coarse_memory * carried[1])
+        fine = _through(self.decoder, fine + _unfold_features(self.up(coarse)))
         return _unfold_planes(self.tail(fine, outputs=4 * outputs)), (fine, coarse)
+
+
+def _through(blocks: tuple[Block, ...], features: Array) -> Array:
+    """Each block in turn. A scan compiles one block, however many there are."""
+    if len(blocks) < 2:
+        return blocks[0](features) if blocks else features
+    stacked = jax.tree.map(lambda *leaves: jnp.stack(leaves), *blocks)
+    return jax.lax.scan(lambda features, block: (block(features), None), features, stacked)[0]
 
 
 def fold_planes(planes: Float[Array, "C H W"]) -> Float[Array, "H/2 W/2 4*C"]:

@@ -2,22 +2,29 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import scipy.signal
 
 from jaxdeblur import GradNet
-from jaxdeblur.priors._convolve import _forward, convolve
+from jaxdeblur.priors._convolve import _directly, convolve
 
 
-@pytest.mark.parametrize("size", [1, 3])
-def test_the_convolutions_own_gradient_is_autodiffs(size, x64):
-    rng = np.random.default_rng(0)
-    features, weight, cotangent = (
-        rng.normal(size=(5, 6, 3)),
-        rng.normal(size=(size, size, 3, 4)),
-        rng.normal(size=(5, 6, 4)),
-    )
-    ours, theirs = (jax.vjp(function, features, weight)[1](cotangent) for function in (convolve, _forward))
+@pytest.mark.parametrize(("size", "shape"), [(1, (5, 6, 3)), (3, (5, 6, 3)), (3, (66, 64, 32)), (3, (5, 900, 32))])
+def test_the_convolutions_own_gradient_is_autodiffs(size, shape, x64):
+    rng, outputs = np.random.default_rng(0), shape[2] + 1
+    features, weight = rng.normal(size=shape), rng.normal(size=(size, size, shape[2], outputs))
+    cotangent = rng.normal(size=(*shape[:2], outputs))
+    ours, theirs = (jax.vjp(function, features, weight)[1](cotangent) for function in (convolve, _directly))
     for one, other in zip(ours, theirs, strict=True):
-        np.testing.assert_allclose(one, other, atol=1e-12)
+        np.testing.assert_allclose(one, other, atol=1e-10)
+
+
+@pytest.mark.parametrize("height", [3, 65, 66, 67])
+def test_large_convolutions_are_scipys(height):
+    rng = np.random.default_rng(height)
+    features, weight = rng.normal(size=(height, 4200 // height, 32)), rng.normal(size=(3, 3, 32, 33)) / 17
+    padded = np.pad(features, ((1, 1), (1, 1), (0, 0)))
+    expected = np.dstack([scipy.signal.correlate(padded, weight[..., n], "valid") for n in range(33)])
+    np.testing.assert_allclose(convolve(np.float32(features), np.float32(weight)), expected, atol=5e-5)
 
 
 def test_gradnets_filters_have_unit_norm_and_its_table_agrees_with_the_sum():
