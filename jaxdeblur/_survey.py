@@ -109,7 +109,8 @@ def _units(blocks: Array) -> tuple[Array, Array]:
     low, offset, most, high = jnp.nan_to_num(levels, posinf=0)
     scale = jnp.minimum(high - low, jnp.maximum(4 * (most - low), 0.02 * (high - low)))
     # The extremes matter only for a few points on a ground without noise, where the quantiles coincide.
-    extent = jnp.max(jnp.abs(jnp.where(jnp.isfinite(blocks), blocks, offset) - offset))
+    known = jnp.where(jnp.isfinite(blocks), blocks, offset)
+    extent = jnp.maximum(known.max() - offset, offset - known.min())
     scale = jnp.where(scale > 1e-5 * extent, scale, extent)
     return offset, jnp.where(scale > 0, scale, jnp.where(offset == 0, 1e-9, jnp.abs(offset)))
 

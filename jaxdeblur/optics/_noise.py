@@ -101,11 +101,12 @@ def _spectra(blocks: Float[Array, "C N 16 16"], seen: Array) -> Array:
 
 def _noise_floor(power: Float[Array, " frequencies"]) -> Array:
     """The mean over those frequencies that do not stand out above it."""
-    level = power.mean()
-    for _ in range(6):
+
+    def reweighted(level: Array, _: None) -> tuple[Array, None]:
         weights = 1 / (1 + (3 * jnp.maximum(safe_divide(power, level) - 1, 0)) ** 2)
-        level = jnp.sum(weights * power) / weights.sum()
-    return level
+        return jnp.sum(weights * power) / weights.sum(), None
+
+    return jax.lax.scan(reweighted, power.mean(), length=6)[0]
 
 
 def quantile(values: Float[Array, " N"], usable: Array, share: float | Array) -> Array:
