@@ -52,9 +52,8 @@ def estimate_psf(
         raise ValueError(f"size must be from 3 to the image's shorter side, and {MAX_SIZE} at most, not {size}")
     if grid is not None and not (len(grid) == 2 and 1 <= min(grid) <= max(grid) <= 32):
         raise ValueError(f"grid must be (rows, columns), each from 1 to 32, not {grid}")
-    return find_blur(
-        Problem(picture.reshape(*picture.shape[:2], -1), None), size=size, examples=examples, grid=grid
-    ).psf
+    problem = Problem(picture.reshape(*picture.shape[:2], -1), None)
+    return find_blur(problem, size=size, examples=examples, grid=grid).psf
 
 
 def find_blur(

@@ -105,9 +105,8 @@ def deblur(
     problem = dataclasses.replace(problem, psf=prepare_psf(psf, problem.image.shape))
 
     joint = count == 3 and channels != "independent"
-    restored, level, uses = (_restore_together if joint or count == 1 else _restore_apart)(
-        problem, solver, examples, progress
-    )
+    run = _restore_together if joint or count == 1 else _restore_apart
+    restored, level, uses = run(problem, solver, examples, progress)
     if noise is not None and np.ndim(problem.noise):
         level = checks.real_array(noise, "noise").astype(restored.dtype)
     return _like(image, Result(restored.reshape(picture.shape), _as_given(problem.psf, psf), level, uses, notes))

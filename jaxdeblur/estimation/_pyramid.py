@@ -16,7 +16,8 @@ from ._steps import alternate, fit_to_sharp, restore_window
 
 # (kernel side, window side), each √2 above the last. Windows have fixed sizes, so no photo needs its own compilation.
 _LEVELS = ((9, 64), (13, 96), (17, 128), (23, 194), (31, 258), (45, 356), (63, 514))
-_MIDDLE = 4
+_USUAL = 4
+"""The level that holds most camera shake."""
 _WIDE_LEVELS = ((89, 712), (127, 1026))
 """For blur that outgrows the last level before the photo is at full size."""
 _MOST_STEPS = 11
@@ -59,9 +60,9 @@ def _climb(photo: Photo, size: int | None) -> _Level:
     area = min(photo.pixels.size, 8 * min(photo.pixels.shape) ** 2)
     steps = int(np.clip(np.round(np.log2(area / _LEVELS[0][1] ** 2)), 2, _MOST_STEPS))
     if size is not None:
-        width, _ = _LEVELS[_MIDDLE]
+        width, _ = _LEVELS[_USUAL]
         # Two more steps leave 32 pixels at the coarsest level, and fewer would show nothing.
-        steps = int(np.clip(_MIDDLE + np.ceil(2 * np.log2(size / width)), steps, steps + 2))
+        steps = int(np.clip(_USUAL + np.ceil(2 * np.log2(size / width)), steps, steps + 2))
     views = [photo, photo.reduced(2**0.5)]
     while len(views) <= steps:
         views.append(views[-2].reduced(2))
@@ -106,7 +107,7 @@ def _refined(kernel: np.ndarray, window: np.ndarray, noise: float, solver: Abstr
 
 def vary_over_frame(photo: Photo, kernel: np.ndarray, shape: tuple[int, int]) -> PSFGrid:
     """Let each cell of a grid move on from the whole frame's `kernel`. A cell with too little evidence keeps it."""
-    width, side = _LEVELS[_MIDDLE if len(kernel) <= _LEVELS[_MIDDLE][0] else -1]
+    width, side = _LEVELS[_USUAL if len(kernel) <= _LEVELS[_USUAL][0] else -1]
     factor = max(len(kernel) / width, 1)
     view, start = photo.reduced(factor), rescaled(kernel, 1 / factor, width)
     kernels, settled = np.tile(kernel, (*shape, 1, 1)), np.full(_ROUNDS, _LAST_COST)

@@ -5,40 +5,26 @@ Public functions take pictures as (H, W) or (H, W, C). Everything on a solver's 
 
 from . import psf
 from ._arrays import as_parameter, float_dtype, from_planes, is_concrete, safe_divide, safe_sqrt, to_planes
-from ._blur import (
-    PSF,
-    AbstractBlur,
-    PSFGrid,
-    UniformBlur,
-    VaryingBlur,
-    all_kernels,
-    blur,
-    blur_adjoint,
-    coarseness,
-    crop_like,
-    kernel_shape,
-    mean_kernel,
-)
+from ._blur import UniformBlur, blur, blur_adjoint, crop_like
 from ._colour import from_opponent, to_opponent
 from ._data_step import DataStep, data_step
 from ._fourier import apply_filter, fast_size, frequencies, gaussian_spectrum, gradient_power, transfer
+from ._kernels import PSF, PSFGrid, all_kernels, coarseness, kernel_shape, mean_kernel, resized
 from ._misfit import Caution, with_extra_noise, without_halos
 from ._noise import AdaptiveNoise, estimate_noise, noise_of_blocks, quantile, sample_blocks
 from ._observation import NOISE_FLOOR, Observation
 from ._outliers import find_lamps, find_outliers
-from ._psf_checks import prepare_psf, resized
+from ._psf_checks import prepare_psf
 
 __all__ = [
     "NOISE_FLOOR",
     "PSF",
-    "AbstractBlur",
     "AdaptiveNoise",
     "Caution",
     "DataStep",
     "Observation",
     "PSFGrid",
     "UniformBlur",
-    "VaryingBlur",
     "all_kernels",
     "apply_filter",
     "as_parameter",

@@ -8,26 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Complex, Float
 
-from ._arrays import as_parameter, from_planes, to_planes
-from ._fourier import Shape, apply_filter, fast_size, gaussian_spectrum, transfer
-
-
-class PSFGrid(eqx.Module):
-    """A blur that varies over the frame: `kernels` is (rows, columns, h, w), or (rows, columns, h, w, C).
-
-    Kernel (i, j) is the picture of a point of light at the centre of cell (i, j) when the frame is cut into
-    rows × columns equal cells. Between centres the PSF is interpolated linearly; beyond the outer ones it is constant.
-    `window` is (top, left, height, width) of a picture as fractions of that frame, for pictures that are crops of it.
-    """
-
-    kernels: Array | np.ndarray
-    window: Array | np.ndarray
-
-    def __init__(self, kernels: ArrayLike, *, window: ArrayLike | None = None) -> None:
-        self.kernels = kernels if isinstance(kernels, jax.Array) else np.asarray(kernels)
-        self.window = as_parameter(np.array([0, 0, 1, 1]) if window is None else window)
-        if self.kernels.ndim not in (4, 5):
-            raise ValueError(f"a PSFGrid needs kernels of shape (rows, columns, h, w[, C]), not {self.kernels.shape}")
+from ._arrays import from_planes, to_planes
+from ._fourier import Shape, apply_filter, fast_size, transfer
+from ._kernels import PSF, PSFGrid, all_kernels, kernel_shape
 
 
 class AbstractBlur(eqx.Module):
@@ -109,39 +92,6 @@ class VaryingBlur(AbstractBlur):
 
         zero = jnp.zeros((max(len(planes), len(self.power)), *planes.shape[-2:]), planes.dtype)
         return jax.lax.scan(add, zero, (self.spectra, self.row_windows, self.column_windows))[0]
-
-
-PSF = ArrayLike | PSFGrid
-
-
-def kernel_shape(psf: PSF) -> Shape:
-    height, width = psf.kernels.shape[2:4] if isinstance(psf, PSFGrid) else np.shape(psf)[:2]
-    return height, width
-
-
-def all_kernels(psf: PSF) -> Float[Array, "nodes #C h w"]:
-    """Every kernel of `psf`, normalised."""
-    stack = psf.kernels.reshape(-1, *psf.kernels.shape[2:]) if isinstance(psf, PSFGrid) else jnp.asarray(psf)[None]
-    kernels = jax.vmap(to_planes)(stack)
-    return kernels / kernels.sum((-2, -1), keepdims=True)
-
-
-def coarseness(psf: PSF | None) -> Array | float:
-    """How unlike a grid's neighbouring kernels are, up to 1. The true PSF between two is then unlike their mean."""
-    if not isinstance(psf, PSFGrid) or psf.kernels.shape[:2] == (1, 1):
-        return 0.0
-    kernels, grid = all_kernels(psf), kernel_shape(psf)
-    # Photos have little detail at the finest scale, so differences there matter less.
-    kernels = apply_filter(kernels, gaussian_spectrum(1.0, grid, kernels.dtype)[None, None])
-    kernels = kernels.reshape(*psf.kernels.shape[:2], -1)
-    steps = jnp.concatenate([jnp.sum(jnp.diff(kernels, axis=axis) ** 2, -1).ravel() for axis in (0, 1)])
-    return steps.mean() / (2 * jnp.sum(kernels**2, -1).mean())
-
-
-def mean_kernel(psf: PSF) -> np.ndarray:
-    """One 2-D kernel that stands for a concrete `psf`."""
-    kernel = np.asarray(psf.kernels).mean((0, 1)) if isinstance(psf, PSFGrid) else np.asarray(psf)
-    return kernel.reshape(*kernel.shape[:2], -1).mean(-1)
 
 
 def on_grid(psf: PSF, grid: Shape, frame: tuple[slice, slice], dtype: np.dtype) -> AbstractBlur:

@@ -43,6 +43,5 @@ def with_extra_noise(observation: Observation, deviation: ArrayLike) -> Observat
 def without_halos(restored: Array, observation: Observation, deviation: Float[Array, "1 H W"]) -> Array:
     """Where `deviation` is large, nothing is left darker than the photo's darkest pixel nearby."""
     floor = local_minimum(observation.pixels, _REACH, (1, 2))
-    return restored + observation.crop(jnp.clip(deviation / 0.02 - 1, 0, 1)) * jnp.maximum(
-        observation.crop(floor) - restored, 0
-    )
+    strength = observation.crop(jnp.clip(deviation / 0.02 - 1, 0, 1))
+    return restored + strength * jnp.maximum(observation.crop(floor) - restored, 0)

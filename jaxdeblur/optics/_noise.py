@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
 from ._arrays import as_parameter, float_dtype, safe_divide, safe_sqrt
-from ._blur import PSF, all_kernels
+from ._kernels import PSF, all_kernels
 
 BLOCK = 16
 BLOCK_COUNT = 1024

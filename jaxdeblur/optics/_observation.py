@@ -5,8 +5,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float
 
 from ._arrays import from_planes, to_planes
-from ._blur import PSF, AbstractBlur, kernel_shape, on_grid
+from ._blur import AbstractBlur, on_grid
 from ._fourier import Shape, apply_filter, fast_size
+from ._kernels import PSF, kernel_shape
 from ._noise import AdaptiveNoise, estimate_noise
 
 NOISE_FLOOR = 3e-4

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from ._blur import PSF, all_kernels
+from ._kernels import PSF, all_kernels
 
 
 def find_outliers(planes: Float[Array, "C H W"], psf: PSF, noise: Array) -> Bool[Array, "C H W"]:

@@ -1,14 +1,12 @@
 """A user's PSF, checked, cleaned, and brought to one of a few sizes."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
 from ._arrays import float_dtype, is_concrete
-from ._blur import PSF, PSFGrid
+from ._kernels import PSF, PSFGrid, resized
 from .psf import MAX_SIZE, background
 
 # Few sizes mean few compilations. 29 and 65 fill the fast FFT sizes after 512.
@@ -59,16 +57,6 @@ def _prepare_stack(kernels: Array | np.ndarray, image_shape: tuple[int, ...]) ->
         raise ValueError(f"the PSF ({height}×{width}) is past the limit of {MAX_SIZE} pixels a side; crop it")
     size = next(size for size in _SIZES if size >= max(height, width))
     return resized((kernels / kernels.sum((1, 2), keepdims=True)).astype(dtype), (size, size), axis=1)
-
-
-def resized(kernel: Any, shape: tuple[int, ...], *, axis: int = 0) -> Any:
-    """Crop or pad the two axes from `axis` on to `shape`, keeping the centre at `shape // 2`."""
-    crops, margins = [slice(None)] * kernel.ndim, [(0, 0)] * kernel.ndim
-    for n, new in enumerate(shape, axis):
-        old = kernel.shape[n]
-        before = new // 2 - old // 2
-        crops[n], margins[n] = slice(max(-before, 0), new - before), (max(before, 0), max(new - old - before, 0))
-    return (np if isinstance(kernel, np.ndarray) else jnp).pad(kernel[tuple(crops)], margins)
 
 
 def _cleaned(kernel: np.ndarray) -> np.ndarray:

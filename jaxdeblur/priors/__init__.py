@@ -13,8 +13,9 @@ from ._family import (
 from ._filters import FilterPrior, RadialBasis, dct_atoms
 from ._gmm import GMM
 from ._guide import Guide, guide_evidence
+from ._local_priors import CROP, LocalPriors
 from ._network import Block, Convolution, Features, StageNetwork, fold_planes
-from ._patch_prior import CROP, LocalPriors, PatchPrior
+from ._patch_prior import PatchPrior
 from ._patches import PatchShape
 
 __all__ = [

@@ -161,7 +161,7 @@ def _second_moments(moments: _Moments) -> Float[Array, "K D+1 D+1"]:
 
 def _k_means(points: Array, mask: Array, enabled: Array, key: PRNGKeyArray) -> Float[Array, "K D"]:
     """Greedy k-means++ and a few of Lloyd's rounds, on a sample of the points."""
-    sample_key, *keys = jax.random.split(key, 2)
+    sample_key, seed_key = jax.random.split(key)
     if len(points) > _SEEDING_POINTS:
         chosen = jax.random.choice(sample_key, len(points), (_SEEDING_POINTS,), p=mask + 1e-12)
         points, mask = points[chosen], mask[chosen]
@@ -181,5 +181,5 @@ def _k_means(points: Array, mask: Array, enabled: Array, key: PRNGKeyArray) -> F
         members = jax.nn.one_hot(owners, len(centres), axis=0, dtype=points.dtype) * mask[None]
         return (members @ points + 1e-6 * centres) / (members.sum(1, keepdims=True) + 1e-6), None
 
-    _, centres = jax.lax.scan(seed, jnp.full_like(norms, 1e9), jax.random.split(keys[0], len(enabled)))
+    _, centres = jax.lax.scan(seed, jnp.full_like(norms, 1e9), jax.random.split(seed_key, len(enabled)))
     return jax.lax.scan(move, centres, length=_SEEDING_ROUNDS)[0]

@@ -16,23 +16,13 @@ _TABLE_STEP = 0.5
 
 def filter_responses(filters: Float[Array, "I n n"], planes: Float[Array, "C H W"]) -> Float[Array, "I C H W"]:
     """F_i x[p] = Σ_t f_i[t] · x[p + t − n // 2], circularly."""
-    return _valid_responses(filters, _wrapped(planes, filters.shape[-1]))
-
-
-def _wrapped(planes: Array, size: int) -> Array:
+    size, (_, height, width) = filters.shape[-1], planes.shape
     margin = (size // 2, (size - 1) // 2)
-    return jnp.pad(planes, ((0, 0), margin, margin), "wrap")
-
-
-def _valid_responses(filters: Array, padded: Array) -> Array:
-    """One product with the n² shifted copies: XLA's convolution is slow on a single channel."""
-    size = filters.shape[-1]
-    channels, height, width = len(padded), padded.shape[1] - size + 1, padded.shape[2] - size + 1
+    padded = jnp.pad(planes, ((0, 0), margin, margin), "wrap")
+    # One product with the n² shifted copies: XLA's convolution is slow on a single channel.
     copies = jnp.stack([padded[:, a : a + height, b : b + width] for a, b in np.ndindex(size, size)])
-    flat = jnp.matmul(
-        filters.reshape(-1, size**2).astype(padded.dtype), copies.reshape(size**2, -1), precision="highest"
-    )
-    return flat.reshape(-1, channels, height, width)
+    taps = filters.reshape(-1, size**2).astype(planes.dtype)
+    return jnp.matmul(taps, copies.reshape(size**2, -1), precision="highest").reshape(-1, *planes.shape)
 
 
 def dct_atoms(size: int) -> Float[np.ndarray, "n*n n*n-1"]:
@@ -90,9 +80,8 @@ class FilterPrior(eqx.Module):
         """Σ_i |f̂_i|², from the filters' summed autocorrelation and not from an FFT each."""
         filters = self.filters
         size = filters.shape[-1]
-        correlation = jnp.fft.irfft2(
-            jnp.sum(jnp.fft.rfft2(filters, (2 * size,) * 2) * jnp.fft.rfft2(filters, (2 * size,) * 2).conj(), 0)
-        )
+        spectra = jnp.fft.rfft2(filters, (2 * size, 2 * size))
+        correlation = jnp.fft.irfft2(jnp.sum(spectra * spectra.conj(), 0))
         lags = jnp.fft.fftfreq(2 * size, 1 / (2 * size), dtype=filters.dtype)
         vertical, horizontal = frequencies(grid, filters.dtype)
         down, across = vertical * lags[None], lags[:, None] * horizontal
@@ -126,9 +115,6 @@ class FilterPrior(eqx.Module):
         size = filters.shape[-1]
         responses = filter_responses(filters, planes)
         pushes = influence(responses.reshape(len(filters), -1))
-        taps = jnp.matmul(filters.reshape(len(filters), -1).T, pushes, precision="highest").reshape(
-            size, size, *planes.shape
-        )
-        return functools.reduce(
-            jnp.add, (jnp.roll(taps[a, b], (a - size // 2, b - size // 2), (1, 2)) for a, b in np.ndindex(size, size))
-        )
+        taps = jnp.matmul(filters.reshape(len(filters), -1).T, pushes, precision="highest").reshape(-1, *planes.shape)
+        shifts = [(a - size // 2, b - size // 2) for a, b in np.ndindex(size, size)]
+        return functools.reduce(jnp.add, (jnp.roll(taps[n], shift, (1, 2)) for n, shift in enumerate(shifts)))

@@ -89,11 +89,9 @@ class Components(NamedTuple):
         form = jnp.matmul(affine.swapaxes(1, 2), affine, precision="highest")
         rows, columns = np.triu_indices(form.shape[-1])
         packed = form.reshape(len(form), -1)[:, rows * form.shape[-1] + columns]
-        return (
-            (packed * jnp.asarray(np.where(rows == columns, -0.5, -1), form.dtype)[None])
-            .at[:, -1]
-            .add(self._log_peaks())
-        )
+        # Each entry off the diagonal stands for its mirror image too.
+        exponents = packed * jnp.asarray(np.where(rows == columns, -0.5, -1), form.dtype)[None]
+        return exponents.at[:, -1].add(self._log_peaks())
 
     def _whitened_means(self) -> Float[Array, "K D"]:
         return jnp.sum(self.whiteners * self.means[:, None, :], -1)
@@ -105,6 +103,13 @@ class Components(NamedTuple):
 
 def whiten(log_weights: Array, means: Array, covariances: Array) -> Components:
     return Components(log_weights, means, factorise(covariances)[1])
+
+
+def with_noise(gmm: GMM, variance: Array) -> Components:
+    """The mixture of the same points with white noise of this `variance` added."""
+    gmm = jax.tree.map(lambda leaf: jnp.asarray(leaf, variance.dtype), gmm)
+    noise = variance * jnp.eye(gmm.means.shape[-1], dtype=variance.dtype)
+    return whiten(jax.nn.log_softmax(gmm.logits), gmm.means, gmm.covariances + noise[None])
 
 
 def quadratic_features(points: Float[Array, "n D"]) -> Float[Array, "features n"]:

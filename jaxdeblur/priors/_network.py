@@ -22,10 +22,8 @@ class Convolution(eqx.Module):
 
     def __call__(self, features: Array, *, outputs: int | None = None) -> Array:
         """Inputs that `features` lacks count as zero, and only the first `outputs` are computed."""
-        weight = self.weight[:, :, : features.shape[-1], :outputs]
-        return convolve(features, weight.astype(features.dtype)) + self.bias[None, None, :outputs].astype(
-            features.dtype
-        )
+        weight, bias = self.weight[:, :, : features.shape[-1], :outputs], self.bias[None, None, :outputs]
+        return convolve(features, weight.astype(features.dtype)) + bias.astype(features.dtype)
 
 
 class Block(eqx.Module):

@@ -9,11 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from ._gmm import GMM, Components, map_chunks, quadratic_features, whiten
+from ._gmm import GMM, Components, map_chunks, quadratic_features, with_noise
+from ._local_priors import LocalPriors
 from ._patches import PatchShape
-
-CROP = 64
-"""The side of the half-overlapping crops that have a local prior each."""
 
 _BLOCK = 64
 
@@ -64,7 +62,7 @@ class PatchPrior(eqx.Module):
         marginal = jax.tree.map(
             jnp.asarray, GMM(self.gmm.logits, self.gmm.means[:, :rank], self.gmm.factors[:, :rank, :rank])
         )
-        choices, _ = _likeliest(_with_noise(marginal, jnp.asarray(1e-5, points.dtype)), points, rank)
+        choices, _ = _likeliest(with_noise(marginal, jnp.asarray(1e-5, points.dtype)), points, rank)
         sizes = jnp.zeros(len(marginal.logits), points.dtype).at[choices].add(1)
         sizes, chosen = jax.lax.top_k(sizes, min(count, len(sizes)))
         return GMM(jnp.log(sizes + 1), jnp.asarray(self.gmm.means)[chosen], jnp.asarray(self.gmm.factors)[chosen])
@@ -75,7 +73,7 @@ class PatchPrior(eqx.Module):
         beta: Float[Array, ""],
         *,
         rank: int | None = None,
-        local: "LocalPriors | None" = None,
+        local: LocalPriors | None = None,
         stride: int = 1,
     ) -> Float[Array, "C m n size"]:
         """Sun's Eq. 5, corrected: z = μ + Σ(Σ + D)⁻¹(v − μ), D = Σ_noise/β, under each patch's likeliest component.
@@ -88,7 +86,7 @@ class PatchPrior(eqx.Module):
         centred = self.shape.without_means(flat)
         points, chroma = jnp.split(self.coordinates(centred), [len(flat) // len(patches)])
         rank = min(rank or points.shape[1], points.shape[1])
-        components = _with_noise(self.gmm, 1 / beta)
+        components = with_noise(self.gmm, 1 / beta)
         choices, scores = _likeliest(components, points, rank)
         blocks = _Blocks.of(choices, len(components.means))
         pull = blocks.precision_products(components, points)
@@ -100,64 +98,10 @@ class PatchPrior(eqx.Module):
         cleaned = [points - pull / beta]
         if len(patches) > 1:
             variance = 1 / (beta * _CHROMA_VARIANCE)
-            components = _with_noise(self.gmm, variance)._replace(means=jnp.zeros_like(components.means))
+            components = with_noise(self.gmm, variance)._replace(means=jnp.zeros_like(components.means))
             parts = jnp.split(chroma, len(patches) - 1)
             cleaned += [part - variance * blocks.precision_products(components, part) for part in parts]
         return (flat - centred + self.patches(jnp.concatenate(cleaned))).reshape(patches.shape)
-
-
-class LocalPriors(eqx.Module):
-    """Sun §4: a mixture for each half-overlapping crop of the frame, in the coordinates of a generic `PatchPrior`.
-
-    `gmms` has the leading axes (rows, columns). A patch takes the likeliest component among the crops that cover it
-    and the generic prior, whose log likelihood counts `handicap` less. Below `least_beta` the z-step is too coarse
-    for local detail to matter, and the generic prior serves alone.
-    """
-
-    gmms: GMM
-    handicap: Float[Array, ""] | np.ndarray
-    least_beta: Float[Array, ""] | np.ndarray
-
-    def improve(self, points: Array, pull: Array, scores: Array, variance: Array, rank: int, stride: int) -> Array:
-        """Replace the generic `pull`, (Σ + D)⁻¹(v − μ), wherever a local component beats its score."""
-        rows, columns = self.gmms.logits.shape[:2]
-        cell, size = CROP // 2 // stride, points.shape[-1]
-        margins = [(0, max((count + 1) * cell - n, 0)) for count, n in zip((rows, columns), scores.shape, strict=True)]
-        padded = jnp.pad(points, [*margins, (0, 0)])
-
-        def visit(best: tuple[Array, Array], crop: tuple[GMM, Array]) -> tuple[tuple[Array, Array], None]:
-            gmm, corner = crop
-            held_pull, held_scores, window = (
-                jax.lax.dynamic_slice(array, (*corner, jnp.int32(0)), (2 * cell, 2 * cell, array.shape[-1]))
-                for array in (*best, padded)
-            )
-            components = _with_noise(gmm, variance)
-            whitened = components.whitened(window.reshape(-1, size))
-            candidates = jax.lax.stop_gradient(components.leading(rank).scores(whitened[:, :rank]))
-            chosen = jnp.arange(len(candidates))[:, None] == candidates.argmax(0)[None]
-            whitened = jnp.where(chosen[:, None], whitened, 0).reshape(-1, whitened.shape[-1])
-            new_pull = jnp.matmul(whitened.T, components.whiteners.reshape(-1, size), precision="highest")
-            new_scores = candidates.max(0).reshape(held_scores.shape)
-            new_pull = jnp.where(new_scores > held_scores, new_pull.reshape(held_pull.shape), held_pull)
-            updates = (new_pull, jnp.maximum(new_scores, held_scores))
-            new = [
-                jax.lax.dynamic_update_slice(*pair, (*corner, jnp.int32(0))) for pair in zip(best, updates, strict=True)
-            ]
-            return (new[0], new[1]), None
-
-        generic = jnp.pad(scores - jnp.asarray(self.handicap, scores.dtype), margins)[..., None]
-        crops = jax.tree.map(lambda leaf: leaf.reshape(rows * columns, *leaf.shape[2:]), self.gmms)
-        corners = jnp.asarray(cell * np.mgrid[:rows, :columns].reshape(2, -1).T, jnp.int32)
-        (pull, _), _ = jax.lax.scan(
-            jax.checkpoint(visit), (jnp.pad(pull, [*margins, (0, 0)]), generic), (crops, corners)
-        )
-        return pull[: scores.shape[0], : scores.shape[1]]
-
-
-def _with_noise(gmm: GMM, variance: Array) -> Components:
-    gmm = jax.tree.map(lambda leaf: jnp.asarray(leaf, variance.dtype), gmm)
-    noise = variance * jnp.eye(gmm.means.shape[-1], dtype=variance.dtype)
-    return whiten(jax.nn.log_softmax(gmm.logits), gmm.means, gmm.covariances + noise[None])
 
 
 def _likeliest(components: Components, points: Array, rank: int) -> tuple[Int[Array, " N"], Float[Array, " N"]]:

@@ -1,6 +1,6 @@
 """One equinox module a file: observation in, restoration out."""
 
-from ._base import TYPICAL_NOISE, AbstractSolver, Restoration, iterate
+from ._base import TYPICAL_NOISE, AbstractSolver, Restoration
 from ._epll import EPLL, Schedule
 from ._gradnet import GradNet, GradNetParameters, GradNetStage
 from ._local_epll import LocalEPLL
@@ -23,5 +23,4 @@ __all__ = [
     "Unrolled",
     "UnrolledNetwork",
     "Wiener",
-    "iterate",
 ]

@@ -100,6 +100,7 @@ class Unrolled(AbstractSolver):
         """The networks see the picture flipped along the axes in `mirror`."""
         pixels = observation.pixels
         colour = len(pixels) == 3
+        power = observation.blur.power.mean(0, keepdims=True)
         # Averaging three channels divides the noise of the brightness by √3.
         log_noise = jnp.log(observation.noise / len(pixels) ** 0.5 / TYPICAL_NOISE)
         # A restoration's error grows about as this power of the noise, so the network sees errors of one size.
@@ -121,10 +122,8 @@ class Unrolled(AbstractSolver):
             mask, inside = observation.embed(guide.mask), observation.embed(jnp.ones_like(guide.mask))
             guided = jnp.where(inside > 0, observation.embed(guide.image), first.mean(0, keepdims=True))
             evidence = guide_evidence(observation, guided)
-            power = observation.blur.power.mean(0, keepdims=True)
-            objection = apply_filter(
-                observation.blur.adjoint(evidence.misfit).mean(0)[None], 1 / (power + 4 * smooth_penalty(observation))
-            )
+            pull = observation.blur.adjoint(evidence.misfit).mean(0, keepdims=True)
+            objection = apply_filter(pull, 1 / (power + 4 * smooth_penalty(observation)))
             context += [
                 mask * plane for plane in (ones, objection / unit, evidence.misfit_level, evidence.contrast_level)
             ]
@@ -139,7 +138,6 @@ class Unrolled(AbstractSolver):
                 observation, estimate, penalty, warm_start=warm_start, iterations=_WARM_ITERATIONS
             )
             bold = to_opponent(fitted - estimate)
-            power = observation.blur.power.mean(0, keepdims=True)
             cautious = apply_filter(bold, (power + penalty) / (power + stronger))
             current = to_opponent(fitted)
             towards_guide = mask * (guided - current[:1])

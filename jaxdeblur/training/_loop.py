@@ -37,11 +37,12 @@ def fit(
 
     `batch` must depend on the step alone: that is what makes a resumed run equal an unbroken one. Its arrays are
     spread over the local devices by their first axis. `run` names the settings and data, so that a checkpoint of
-    another run is refused.
+    another run, or from another `model`, is refused.
     """
     parameters, static = eqx.partition(model, eqx.is_inexact_array)
     state = (parameters, optimiser.init(parameters))  # pyright: ignore[reportArgumentType]
-    run, done = f"{run}, {steps} steps", 0
+    # The norm tells one starting model from another, and is rounded so that it is the same on any machine.
+    run, done = f"{run}, {steps} steps from weights of norm {optax.tree.norm(parameters):.4g}", 0
     if checkpoint is not None and checkpoint.exists():
         state, done = _read_checkpoint(checkpoint, state, run)
 
@@ -81,6 +82,5 @@ def _read_checkpoint(path: Path, like: Any, run: str) -> tuple[Any, int]:
     with np.load(path) as saved:
         if saved["run"] != run:
             raise ValueError(f"{path} belongs to another run ({saved['run']}); delete it, or repeat those settings")
-        return jax.tree.unflatten(structure, [saved[f"arr_{n}"] for n in range(structure.num_leaves)]), int(
-            saved["done"]
-        )
+        leaves = [saved[f"arr_{n}"] for n in range(structure.num_leaves)]
+        return jax.tree.unflatten(structure, leaves), int(saved["done"])

@@ -41,6 +41,8 @@ def test_a_killed_run_resumes_and_ends_as_an_unbroken_one(tmp_path, monkeypatch)
     assert not eqx.tree_equal(resumed, jax.device_get(start))
     with pytest.raises(ValueError, match="another run"):
         training.train_gradnet(PICTURES, checkpoints=tmp_path, seed=1, **settings)
+    with pytest.raises(ValueError, match="another run"):
+        training.train_gradnet(PICTURES, checkpoints=tmp_path, **settings | {"start": unbroken})
 
 
 def test_training_improves_a_small_unrolled_network():

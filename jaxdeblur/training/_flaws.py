@@ -1,0 +1,91 @@
+"""What real inputs get wrong: noise, compression, missing pixels, an inexact PSF and an inexact guide."""
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+from ._scenes import log_uniform, smooth_field
+
+
+def add_noise(rng: Generator, clean: np.ndarray, level: float, kind: str) -> tuple[np.ndarray, np.ndarray, float]:
+    """The noisy picture, its weights, and the noise level that a solver would be told."""
+    white = rng.standard_normal(clean.shape, np.float32)
+    weight = np.ones_like(clean)
+    if kind == "photon":
+        variance = 1 + np.maximum(clean, 0) * log_uniform(rng, 0.003, 0.3) / level
+        return clean + level * np.sqrt(variance) * white, weight / variance if rng.random() < 0.3 else weight, level
+    if kind == "white":
+        return clean + level * white, weight, level * np.exp(rng.normal(0, 0.03))
+    if kind == "signal":
+        return clean + level * np.sqrt(np.clip(clean, 0, 4) / rng.uniform(0.2, 0.8) + 0.1) * white, weight, level
+    if kind == "map":
+        spread = np.exp(np.abs(smooth_field(rng, len(clean), 3)) * rng.uniform(0.2, 1))[..., None]
+        return clean + level * spread * white, weight / spread**2, level
+    level *= 0.6
+    if clean.shape[-1] == 3 and rng.random() < 0.5:
+        white = 0.7 * white + 0.7 * white[..., :1]
+    if kind == "correlated" or rng.random() < 0.3:
+        white = cv2.GaussianBlur(white, (0, 0), rng.uniform(0.4, 1.0)).reshape(clean.shape)
+        white *= 0.7 / white.std()
+    noisy = clean + level * white
+    if kind == "jpeg":
+        noisy = _compressed(noisy, int(rng.integers(60, 99)))
+    error = (noisy - clean).mean(-1) * clean.shape[-1] ** 0.5
+    return noisy, weight, float(error.std()) * log_uniform(rng, 0.55, 1.5) + 3e-4
+
+
+def _compressed(picture: np.ndarray, quality: int) -> np.ndarray:
+    low, step = picture.min(), max(np.ptp(picture), 1.2) / 255
+    levels = np.round((picture - low) / step).astype(np.uint8)[..., ::-1]
+    encoded = cv2.imencode(".jpg", np.ascontiguousarray(levels), [cv2.IMWRITE_JPEG_QUALITY, quality])[1]
+    return np.asarray(cv2.imdecode(encoded, cv2.IMREAD_UNCHANGED)).reshape(picture.shape)[..., ::-1] * step + low
+
+
+def holes(rng: Generator, side: int) -> np.ndarray:
+    if rng.random() < 0.5:
+        return rng.random((side, side)) > log_uniform(rng, 0.002, 0.3)
+    return smooth_field(rng, side, int(rng.integers(4, 16))) < rng.uniform(1, 2)
+
+
+def misjudged(rng: Generator, psf: np.ndarray) -> np.ndarray:
+    """The PSF as measurement or estimation would give it: a little turned, stretched, thickened and uneven."""
+    side, severity = len(psf), rng.uniform(0.2, 1)
+    turn = cv2.getRotationMatrix2D(
+        (side // 2, side // 2), rng.normal(0, 3 * severity), 1 + rng.normal(0, 0.05 * severity)
+    )
+    wrong = psf + severity * (cv2.warpAffine(psf, turn, (side, side), flags=cv2.INTER_CUBIC) - psf)
+    wrong = wrong + rng.normal(0, 0.4 * severity) * (cv2.GaussianBlur(wrong, (0, 0), 0.8) - wrong)
+    wrong = wrong * np.exp(0.2 * severity * (smooth_field(rng, side, side // 4) + 0.5 * smooth_field(rng, side, side)))
+    wrong = np.maximum(wrong - rng.uniform(0, 0.03 * severity) * wrong.max(), 0)
+    return wrong / wrong.sum()
+
+
+def imperfect_guide(rng: Generator, sharp: np.ndarray, stranger: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """What alignment leaves of another photo of the place: off by a little, otherwise lit, and partly different."""
+    side = len(sharp)
+
+    def field(fewest: int, most: int) -> np.ndarray:
+        return smooth_field(rng, side, max(2, int(rng.integers(fewest, most)) * side // 64))
+
+    def low_pass(picture: np.ndarray, sigma: float) -> np.ndarray:
+        return cv2.GaussianBlur(picture, (0, 0), sigma)
+
+    rows, columns = np.mgrid[:side, :side].astype(np.float32)
+    slip = log_uniform(rng, 0.08, 1.0) * np.exp(0.4 * field(2, 5))
+    guide = cv2.remap(
+        sharp, columns + slip * field(2, 9), rows + slip * field(2, 9), cv2.INTER_LANCZOS4, None, cv2.BORDER_WRAP
+    )
+    guide = low_pass(guide, log_uniform(rng, 0.25, 1.1))
+    guide = guide + rng.uniform(-0.1, 0.5) * (guide - low_pass(guide, 1))
+    detail, foreign = guide - low_pass(guide, 4), stranger - low_pass(stranger, 4)
+    contrast = np.sqrt(np.maximum(low_pass(detail**2, 4), 0))
+    texture = foreign * contrast / np.sqrt(np.maximum(low_pass(foreign**2, 4), 0) + 1e-4)
+    guide = guide + log_uniform(rng, 0.05, 0.4) * field(3, 14) * detail + log_uniform(rng, 0.03, 0.6) * texture
+    guide += log_uniform(rng, 0.002, 0.02) * rng.standard_normal(sharp.shape, np.float32)
+    if rng.random() < 0.5:
+        # Something else stands there. Its brightness may have been matched, which leaves only its detail to betray it.
+        other = stranger if rng.random() < 0.3 else low_pass(sharp, 4) + foreign * rng.uniform(0.4, 1.2)
+        guide += np.clip(4 * (field(2, 10) - rng.uniform(-1.2, 1.5)), 0, 1) * (other - guide)
+    guide += low_pass(sharp - guide, rng.uniform(6, 14))
+    mask = field(2, 4) < rng.uniform(0, 4)
+    return np.where(mask, guide, low_pass(sharp, 0.8)), mask
