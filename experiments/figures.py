@@ -1,8 +1,8 @@
 """The manual's pictures. Run quality.py, peers.py and `speed.py --parts peer` first, into the same --output folder."""
 
 import argparse
-from pathlib import Path
 
+import harness
 import matplotlib.pyplot as plt
 import numpy as np
 import suites
@@ -14,19 +14,17 @@ PEER_PSNR = 33.44
 """HQS with FFDNet on levin, told the noise. docs/benchmarks.md says where the figure comes from."""
 
 
-def rows(path: Path) -> list[list[str]]:
-    return [
-        [cell.strip() for cell in line.split("|")[1:-1]] for line in path.read_text(encoding="utf-8").splitlines()[2:]
-    ]
-
-
 def frontier(args: argparse.Namespace) -> None:
-    quality = {row[0]: float(row[1].split()[0]) for row in rows(args.output / "quality.md")}
-    times = {row[0]: float(row[3]) * 1e6 / 512**2 for row in rows(args.output / "speed-peer.md") if row[1] == "grey"}
+    quality = {row[0]: float(row[1].split()[0]) for row in harness.read_table(args.output / "quality.md")}
+    times = {
+        row[0]: float(row[3]) * 1e6 / 512**2
+        for row in harness.read_table(args.output / "speed-peer.md")
+        if row[1] == "grey"
+    }
     ours = {name: (times[name], quality[name]) for name in times if name in quality and name != "hyper-laplacian"}
     peers = {"HQS + FFDNet": (times["peer"], PEER_PSNR)}
     for path in args.output.glob("peer-*.md"):
-        name, cases, score, _, nanoseconds = rows(path)[0]
+        name, cases, score, _, nanoseconds = harness.read_table(path)[0]
         peers[name if cases == "32" else f"{name}\n({cases} of 32 cases)"] = float(nanoseconds), float(score)
     figure, axis = plt.subplots(figsize=(8, 4.5), layout="constrained")
     for points, style, legend in (ours, "oC0", "jaxdeblur"), (peers, "sC7", "peers"):
@@ -46,6 +44,4 @@ def real_photo(args: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--output", type=Path, default=Path("results"))
-    suites.run_parts(parser, frontier, real_photo)
+    harness.run_parts(harness.parser(__doc__, data=False), frontier, real_photo)

@@ -105,14 +105,8 @@ class Step:
     def __init__(
         self, problem: Problem, basis: Basis, stage: Stage, sigma: float, x: np.ndarray, mistakes: Collection[str] = ()
     ) -> None:
-        self.problem, self.basis, self.stage, self.sigma, self.x, self.mistakes = (
-            problem,
-            basis,
-            stage,
-            sigma,
-            x,
-            mistakes,
-        )
+        self.problem, self.basis, self.stage = problem, basis, stage
+        self.sigma, self.x, self.mistakes = sigma, x, mistakes
         taps = stage.coefficients @ basis.atoms.T
         self.lengths = np.linalg.norm(taps, axis=1, keepdims=True)
         self.filters = taps / self.lengths
@@ -122,10 +116,8 @@ class Step:
         self.bumps = np.exp(-(self.gaps**2) / (2 * self.spread))
         self.weighted = stage.weights[:, None] * self.bumps
         self.precision, circular = problem.precision(x, sigma), problem.circular
-        self.blur_power, self.filter_power = (
-            circular.T @ circular,
-            np.einsum("ikm,ikn->mn", self.matrices, self.matrices),
-        )
+        self.blur_power = circular.T @ circular
+        self.filter_power = np.einsum("ikm,ikn->mn", self.matrices, self.matrices)
         self.preconditioner = (
             self.precision * self.blur_power + np.eye(len(x)) / basis.sigma_0**2 + stage.gamma * self.filter_power
         )
@@ -165,7 +157,7 @@ class Step:
 
         by_x = cotangent - self.precision * valid.T @ valid @ p - p / self.basis.sigma_0**2 + self._gathered(bent)
         if "frozen λ" not in mistakes:
-            by_x -= 2 * self.precision**2 / len(pull[self.problem.seen]) * by_precision * pull
+            by_x -= 2 * self.precision**2 / len(self.problem.y) * by_precision * pull
         by_weights = np.einsum("ik,ikj->ij", filtered_p, self.bumps)
         by_coefficients = by_taps @ self.basis.atoms / self.lengths
         return StageGradient(

@@ -2,12 +2,20 @@
 
 Protocol: valid blur, seeded noise, the photo rounded and clipped to 8 bits, and the result clipped. Table 8's 80
 pictures are stood in for by Kodak's in grey, and Table 9's 50 by ten from Berkeley.
+
+tables    Tables 6–9, with a plot each
+filters   GradNet's filters and influence functions
+noise     its noise estimate at each stage
+figure7   the difference pictures of Figure 7
+training  a greedily trained GradNet, given as --greedy, against the jointly trained one
 """
 
+import argparse
 from collections.abc import Iterator
 from pathlib import Path
 
 import equinox as eqx
+import harness
 import jax
 import jax.numpy as jnp
 import matplotlib.pyplot as plt
@@ -71,7 +79,7 @@ def solvers() -> dict[str, jd.AbstractSolver]:
 
 def cases(data: Path, table: int, level: float) -> Iterator[suites.Case]:
     for seed, case in enumerate(suites.suite(data, {8: "colour", 9: "large"}.get(table, "levin"), 0)):
-        clean, sharp = (p @ np.float32([0.299, 0.587, 0.114]) if p.ndim == 3 else p for p in (case.blurry, case.sharp))
+        clean, sharp = suites.grey(case.blurry), suites.grey(case.sharp)
         noise = level * np.random.default_rng(seed).standard_normal(clean.shape)
         noise = scipy.ndimage.uniform_filter(noise, 3) if table == 6 else noise
         yield case._replace(blurry=np.float32(np.clip(np.round(255 * clean + noise), 0, 255) / 255), sharp=sharp)
@@ -80,20 +88,15 @@ def cases(data: Path, table: int, level: float) -> Iterator[suites.Case]:
 def tabulate(data: Path, output: Path, number: int, every: int) -> None:
     levels = LEVELS[1:] if number == 6 else LEVELS
     columns = [f"σ = {level}: whole / inner / SSIM (published)" for level in levels]
-    table = suites.Table(output / f"jin-table-{number}.md", f"Table {number}", *columns)
+    table = harness.Table(output / f"jin-table-{number}.md", f"Table {number}", *columns)
     sets = [list(cases(data, number, level))[::every] for level in levels]
     figure, axis = plt.subplots()
     for name, solver in solvers().items():
         if number == 6 and name not in PUBLISHED[6]:
             continue
         published = PUBLISHED[number].get(name, [np.nan] * 4)[-len(levels) :]
-        told = [level / 255 if "known" in name else None for level in levels]
-        means = np.array(
-            [
-                suites.scores(suites.method(solver, noise=n), chosen).mean(0)
-                for n, chosen in zip(told, sets, strict=True)
-            ]
-        )
+        methods = [suites.method(solver, noise=level / 255 if "known" in name else None) for level in levels]
+        means = np.array([rows.mean(0) for rows in map(suites.scores, methods, sets)])
         cells = [
             f"{m[0]:.2f} / {m[1]:.2f} / {m[2]:.3f} ({p:.2f})".replace("nan", "–")
             for m, p in zip(means, published, strict=True)
@@ -106,7 +109,12 @@ def tabulate(data: Path, output: Path, number: int, every: int) -> None:
     figure.savefig(output / f"jin-table-{number}.png")
 
 
-def plot_network(output: Path) -> None:
+def tables(args: argparse.Namespace) -> None:
+    for number in PUBLISHED:
+        tabulate(args.data, args.output, number, args.every)
+
+
+def filters(args: argparse.Namespace) -> None:
     parameters = jax.tree.map(jnp.asarray, jd.GradNet().parameters)
     figure, axes = plt.subplots(7, 2, figsize=(13, 12), width_ratios=[2, 1], layout="constrained")
     responses = jnp.linspace(-150, 150, 301)
@@ -115,52 +123,48 @@ def plot_network(output: Path) -> None:
         tiles = np.pad(prior.filters, ((0, 0), (0, 1), (0, 1)), constant_values=np.nan)
         left.imshow(np.block([list(tiles[:12]), list(tiles[12:])]), cmap="gray")
         left.set(xticks=[], yticks=[], ylabel=f"stage {stage + 1}")
-        right.plot(
-            responses,
-            prior.influence(jnp.exp(parameters.log_sigma), table=False)(jnp.tile(responses, (24, 1))).T,
-            lw=0.6,
-        )
+        influence = prior.influence(jnp.exp(parameters.log_sigma), table=False)
+        right.plot(responses, influence(jnp.tile(responses, (24, 1))).T, lw=0.6)
     figure.suptitle("GradNet's filters and influence functions")
-    figure.savefig(output / "jin-filters.png")
+    figure.savefig(args.output / "jin-filters.png")
 
 
-def plot_noise_and_errors(data: Path, output: Path) -> None:
+def noise(args: argparse.Namespace) -> None:
     figure, axis = plt.subplots()
-    trajectory = eqx.filter_jit(lambda network, image, psf: network.trajectory(jd.Observation(image, psf))[1])
+    trajectory = eqx.filter_jit(lambda network, image, psf: network.trajectory(jd.Observation(image, psf)).variances)
     for level in LEVELS:
-        case = next(cases(data, 8, level))
+        case = next(cases(args.data, 8, level))
         (line,) = axis.plot(range(1, 8), 255 * np.sqrt(trajectory(jd.GradNet(), case.blurry, case.psf)), "o-")
         axis.axhline(level, ls=":", color=line.get_color())
     axis.set(title="GradNet's noise estimate, and the truth (dotted)", xlabel="stage", ylabel="noise, of 255")
-    figure.savefig(output / "jin-noise.png")
+    figure.savefig(args.output / "jin-noise.png")
 
-    case, names = next(cases(data, 8, LEVELS[0])), ("TV+NA", "EPLL+NA", "GradNet 7S")
+
+def figure7(args: argparse.Namespace) -> None:
+    case, names = next(cases(args.data, 8, LEVELS[0])), ("TV+NA", "EPLL+NA", "GradNet 7S")
     figure, axes = plt.subplots(2, 3, figsize=(12, 8), layout="constrained", subplot_kw={"xticks": [], "yticks": []})
     for name, (top, bottom) in zip(names, axes.T, strict=True):
         restored = suites.method(solvers()[name])(case)
         top.imshow(restored, cmap="gray", vmin=0, vmax=1)
         top.set_title(f"{name}: {suites.psnr(restored, case.sharp):.2f} dB")
         bottom.imshow(restored - case.sharp, cmap="gray", vmin=-0.15, vmax=0.15)
-    figure.savefig(output / "jin-figure-7.png")
+    figure.savefig(args.output / "jin-figure-7.png")
+
+
+def training(args: argparse.Namespace) -> None:
+    table = harness.Table(args.output / "jin-training.md", "levin, 1%: whole / inner", "1S", "4S", "7S")
+    networks = {"greedy": jd.load(args.greedy)} if args.greedy else {}
+    levin = list(suites.suite(args.data, "levin"))[:: args.every]
+    for name, network in (networks | {"joint": jd.GradNet().parameters}).items():
+        means = [suites.scores(suites.method(jd.GradNet(network.first(n))), levin).mean(0) for n in (1, 4, 7)]
+        table.add(name, *(f"{whole:.2f} / {inner:.2f}" for whole, inner, _ in means))
 
 
 def main() -> None:
-    parser = suites.parser(__doc__)
+    parser = harness.parser(__doc__)
     parser.add_argument("--every", type=int, default=1, help="use every n-th case")
-    parser.add_argument("--greedy", type=Path, help="a GradNet trained with --steps 0, to compare with the shipped one")
-    args = parser.parse_args()
-    for number in PUBLISHED:
-        tabulate(args.data, args.output, number, args.every)
-    plot_network(args.output)
-    plot_noise_and_errors(args.data, args.output)
-    if args.greedy:
-        table = suites.Table(args.output / "jin-training.md", "levin, 1%: whole / inner", "1S", "4S", "7S")
-        for name, network in {"greedy": jd.load(args.greedy), "joint": jd.GradNet().parameters}.items():
-            rows = [
-                suites.scores(suites.method(jd.GradNet(network.first(n))), suites.suite(args.data, "levin"))
-                for n in (1, 4, 7)
-            ]
-            table.add(name, *("{:.2f} / {:.2f}".format(*row.mean(0)) for row in rows))
+    parser.add_argument("--greedy", type=Path, help="a GradNet trained with --steps 0")
+    harness.run_parts(parser, tables, filters, noise, figure7, training)
 
 
 if __name__ == "__main__":

@@ -1,8 +1,9 @@
 """Races against other libraries on the methods that we share. Install them with: pip install ".[peers]"
 scico pins an older JAX, so install it and its needs by hand: pip install --no-deps scico
 
-Peers are told the noise and get a mirrored margin, since they take the picture to be periodic. Quality is whole-frame
-PSNR on the levin cases, or on four of them for deepinv; times are warm, on the first case.
+Peers are told the noise, and each runs at the best of a few settings, chosen on the very cases that are scored. They
+take the picture to be periodic, so they get an edge-tapered margin, which is not timed. Quality is whole-frame PSNR on
+the levin cases, or on four of them for deepinv; times are warm, on the first case.
 
 skimage   Wiener and Richardson–Lucy
 scico     isotropic TV by ADMM
@@ -12,75 +13,91 @@ em        fit_gmm against scikit-learn and gmmx. gmmx deadlocks on two cores unl
 
 import argparse
 import functools
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterable
+from typing import Any
 
+import harness
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy.ndimage
 import suites
-from speed import race, scene
+import synthetic
 
 import jaxdeblur as jd
 
-PAD = 32
+SIDE = 288
+"""Of the padded picture: a fast FFT size that leaves room for the PSF."""
+
+Prepare = Callable[[np.ndarray, np.ndarray, Any], Callable[[], Any]]
+"""From a padded picture, its PSF and a setting, to a call that restores the picture."""
+
+
+def tapered(case: suites.Case) -> tuple[np.ndarray, tuple[slice, ...]]:
+    """The photo in a margin that wraps round smoothly, and where in it the photo lies."""
+    margins = [((SIDE - side) // 2, (SIDE - side + 1) // 2) for side in case.blurry.shape]
+    padded, keep = np.pad(case.blurry, margins, "edge"), np.pad(np.ones_like(case.blurry), margins, "linear_ramp")
+    for _ in range(3):
+        padded = keep * padded + (1 - keep) * scipy.ndimage.convolve(padded, case.psf, mode="wrap")
+    return padded, tuple(slice(before, -after) for before, after in margins)
 
 
 def compare(
-    args: argparse.Namespace,
-    ours: str,
-    name: str,
-    solve: Callable[[np.ndarray, np.ndarray], np.ndarray],
-    every: int = 1,
+    args: argparse.Namespace, ours: str, name: str, prepare: Prepare, settings: Iterable, every: int = 1
 ) -> None:
-    def theirs(case: suites.Case) -> np.ndarray:
-        return np.asarray(solve(np.pad(case.blurry, PAD, "symmetric"), case.psf))[PAD:-PAD, PAD:-PAD]
+    def theirs(setting: Any, case: suites.Case) -> np.ndarray:
+        padded, frame = tapered(case)
+        return np.asarray(prepare(padded, case.psf, setting)())[frame]
 
-    cases, rivals = list(suites.suite(args.data, "levin"))[::every], (theirs, suites.method(ours))
-    scores = [suites.scores(function, cases)[:, 0].mean() for function in rivals]
-    seconds = race(*(functools.partial(function, cases[0]) for function in rivals), rounds=5 if every == 1 else 1)[1]
-    columns = "method", "cases", "PSNR", "ms", "ns a pixel"
-    table = suites.Table(args.output / f"peer-{name.replace(' ', '-')}.md", *columns)
-    for label, score, taken in zip((name, ours), scores, seconds, strict=True):
-        table.add(label, len(cases), score, 1e3 * taken, round(1e9 * taken / cases[0].blurry.size))
+    def quality(method: Callable[[suites.Case], np.ndarray], cases: list[suites.Case]) -> float:
+        return suites.scores(method, cases)[:, 0].mean()
+
+    cases = list(suites.suite(args.data, "levin"))[::every]
+    best = max(settings, key=lambda setting: quality(functools.partial(theirs, setting), cases[::3]))
+    jobs = prepare(tapered(cases[0])[0], cases[0].psf, best), functools.partial(suites.method(ours), cases[0])
+    _, seconds = harness.race(*jobs, rounds=9 if every == 1 else 1)
+    columns = "method", "cases", "PSNR", "ms", "ns a pixel", "setting"
+    table = harness.Table(args.output / f"peer-{name.replace(' ', '-')}.md", *columns)
+    rivals = (name, functools.partial(theirs, best), best), (ours, suites.method(ours), "default")
+    for (label, method, setting), taken in zip(rivals, seconds, strict=True):
+        table.add(
+            label, len(cases), quality(method, cases), 1e3 * taken, round(1e9 * taken / cases[0].blurry.size), setting
+        )
 
 
 def skimage(args: argparse.Namespace) -> None:
     from skimage import restoration
 
-    compare(args, "wiener", "scikit-image Wiener", lambda image, psf: restoration.wiener(image, psf, 0.006, clip=False))
-    compare(
-        args,
-        "tv",
-        "scikit-image Richardson–Lucy",
-        lambda image, psf: restoration.richardson_lucy(image.clip(1e-4), psf, 30),
-    )
+    def wiener(image: np.ndarray, psf: np.ndarray, balance: float) -> Callable[[], Any]:
+        return lambda: restoration.wiener(image, psf, balance, clip=False)
+
+    def lucy(image: np.ndarray, psf: np.ndarray, iterations: int) -> Callable[[], Any]:
+        return lambda: restoration.richardson_lucy(image.clip(1e-4), psf, iterations)
+
+    compare(args, "wiener", "scikit-image Wiener", wiener, [0.006, 0.009, 0.013, 0.02, 0.03])
+    compare(args, "tv", "scikit-image Richardson–Lucy", lucy, [10, 15, 20, 30, 40])
 
 
 def scico(args: argparse.Namespace) -> None:
     from scico import functional, linop, loss
     from scico.optimize import admm
 
-    def build(image: np.ndarray, psf: np.ndarray) -> admm.ADMM:
+    def prepare(image: np.ndarray, psf: np.ndarray, setting: tuple[float, float, int]) -> Callable[[], Any]:
+        """Each new solver compiles afresh, so the timed calls run one solver again."""
+        strength, coupling, iterations = setting
         blur = linop.CircularConvolve(jnp.asarray(psf), image.shape, h_center=[n // 2 for n in psf.shape])
         return admm.ADMM(
             f=loss.SquaredL2Loss(y=jnp.asarray(image), A=blur),
-            g_list=[1e-3 * functional.L21Norm()],
+            g_list=[strength * functional.L21Norm()],
             C_list=[linop.FiniteDifference(image.shape, circular=True)],
-            rho_list=[0.03],
+            rho_list=[coupling],
             x0=jnp.asarray(image),
-            maxiter=30,
+            maxiter=iterations,
             subproblem_solver=admm.CircularConvolveSolver(),
-        )
+        ).solve
 
-    solvers = {}
-
-    def solve(image: np.ndarray, psf: np.ndarray) -> np.ndarray:
-        # Each new solver compiles afresh, so the timed calls run an old one again.
-        key = image.tobytes()
-        solvers[key] = solvers.get(key) or build(image, psf)
-        return solvers[key].solve()
-
-    compare(args, "tv", "scico TV", solve)
+    compare(args, "tv", "scico TV", prepare, itertools.product([7e-4, 1e-3], [0.01, 0.03], [5, 10, 30]))
 
 
 def deepinv(args: argparse.Namespace) -> None:
@@ -94,24 +111,22 @@ def deepinv(args: argparse.Namespace) -> None:
     model.GMM.set_cov(torch.tensor(covariances))
     model.GMM.set_weights(torch.tensor(np.asarray(prior.gmm.weights)))
 
-    def solve(image: np.ndarray, psf: np.ndarray) -> np.ndarray:
+    def prepare(image: np.ndarray, psf: np.ndarray, iterations: int) -> Callable[[], Any]:
         physics = deepinv.physics.BlurFFT((1, *image.shape), torch.tensor(psf)[None, None])
-        photo = torch.tensor(image)[None, None]
-        with torch.no_grad():
-            return model(
-                photo, physics, sigma=0.01, x_init=photo, betas=[50.0 * 2**n for n in range(7)], batch_size=5000
-            )[0, 0].numpy()
+        photo, betas = torch.tensor(image)[None, None], np.geomspace(50, 3200, iterations).tolist()
+        return torch.no_grad()(
+            lambda: model(photo, physics, sigma=0.01, x_init=photo, betas=betas, batch_size=5000)[0, 0].numpy()
+        )
 
-    compare(args, "epll", "deepinv EPLL", solve, every=9)
+    compare(args, "epll", "deepinv EPLL", prepare, [4, 7], every=9)
 
 
 def em(_: argparse.Namespace) -> None:
     import gmmx
     from sklearn.mixture import GaussianMixture
 
-    patches = np.lib.stride_tricks.sliding_window_view(scene(500, 741, colour=False), (7, 7))[::3, ::3].reshape(-1, 49)[
-        :40_000
-    ]
+    windows = np.lib.stride_tricks.sliding_window_view(synthetic.motorcycle(500, 741, colour=False), (7, 7))
+    patches = windows[::3, ::3].reshape(-1, 49)[:40_000]
     points = patches - patches.mean(1, keepdims=True)
     fits = {
         # Our start is cheaper than their full k-means, so it takes more iterations to reach their likelihood.
@@ -126,11 +141,11 @@ def em(_: argparse.Namespace) -> None:
         # gmmx returns before its work is done, inside an object that JAX cannot wait on.
         return jax.live_arrays()
 
-    seconds = race(*(functools.partial(fit, name) for name in fits), rounds=1)[1]
+    seconds = harness.race(*(functools.partial(fit, name) for name in fits), rounds=1)[1]
     for (name, model), taken in zip(models.items(), seconds, strict=True):
         likelihood = model.log_prob(points).mean() if name == "jaxdeblur" else model.score(points)
         print(f"{name}: {taken:.2f} s, {taken / seconds[0]:.1f}× ours, mean log likelihood {float(likelihood):.2f}")
 
 
 if __name__ == "__main__":
-    suites.run_parts(suites.parser(__doc__), skimage, scico, deepinv, em)
+    harness.run_parts(harness.parser(__doc__), skimage, scico, deepinv, em)

@@ -10,46 +10,16 @@ photos    real photos in stored values and in linear light; writes each before a
 """
 
 import argparse
-import time
 
 import cv2
+import harness
 import numpy as np
 import scipy.ndimage
 import suites
+import synthetic
 
 import jaxdeblur as jd
 from jaxdeblur import files, matching
-
-
-def rotational_shake(scene: np.ndarray, seed: int, cells: int = 5) -> suites.Case:
-    """The mean of 60 views that roll by 4° as they slide, with 1% noise, and a square `PSFGrid` of that motion."""
-    rng, size, time = np.random.default_rng(seed), 29, np.linspace(-1, 1, 60)
-    slides = (rng.normal(0, 1.5, (2, 2)) @ [time, time**2 - 0.5]).T
-    centre = (np.array(scene.shape[::-1]) - 1) / 2
-    moves = [
-        cv2.getRotationMatrix2D(centre, 2 * t, 1) + np.c_[np.zeros((2, 2)), slide]
-        for t, slide in zip(time, slides, strict=True)
-    ]
-
-    def shaken(picture: np.ndarray) -> np.ndarray:
-        return np.mean(
-            [cv2.warpAffine(picture, move, scene.shape[::-1], borderMode=cv2.BORDER_REFLECT) for move in moves], 0
-        )
-
-    frame = np.array(scene.shape) - size + 1
-    kernels = np.empty((cells, cells, size, size), np.float32)
-    for cell in np.ndindex(cells, cells):
-        top, left = ((np.array(cell) + 0.5) / cells * frame).astype(int)
-        point = np.zeros_like(scene)
-        point[top + size // 2, left + size // 2] = 1
-        kernels[cell] = shaken(point)[top : top + size, left : left + size]
-    grid = jd.PSFGrid(kernels)
-    blurry = jd.crop_like(shaken(scene), grid) + rng.normal(0, 0.01, frame)
-    return suites.Case("rotation", np.float32(blurry), grid, jd.crop_like(scene, grid))
-
-
-def kodak(args: argparse.Namespace, *, colour: bool = False) -> list[np.ndarray]:
-    return [suites.read(path, colour=colour) for path in sorted((args.data / "kodak").glob("*.png"))]
 
 
 def captures(args: argparse.Namespace) -> None:
@@ -57,9 +27,6 @@ def captures(args: argparse.Namespace) -> None:
     blind, told = (suites.scores(suites.method(blind=b), cases, shift=True)[:, 1] for b in (True, False))
     ratios = 10 ** ((told - blind) / 10)
     print(f"captures, inner: {blind.mean():.2f} dB blind; error ratio under 2 in {np.sum(ratios < 2)} of {len(cases)}")
-    began = time.perf_counter()
-    jd.estimate_psf(cases[0].blurry)
-    print(f"estimating one PSF, warm: {time.perf_counter() - began:.2f} s")
 
 
 def scenes(args: argparse.Namespace) -> None:
@@ -71,14 +38,16 @@ def scenes(args: argparse.Namespace) -> None:
 
 
 def sharp(args: argparse.Namespace) -> None:
-    pictures = [suites.read(path) for path in sorted((args.data / "bsd68").glob("*.png"))] + kodak(args, colour=True)
+    pictures = [suites.read(path) for path in sorted((args.data / "bsd68").glob("*.png"))] + suites.kodak(
+        args.data, colour=True
+    )
     kept = sum(suites.psnr(jd.deblur(picture).image, picture) >= 40 for picture in pictures)
     print(f"sharp pictures within 40 dB of the input: {kept} of {len(pictures)}")
 
 
 def lamps(args: argparse.Namespace) -> None:
     losses = []
-    for seed, picture in enumerate(kodak(args)[::2]):
+    for seed, picture in enumerate(suites.kodak(args.data)[::2]):
         rng, scene = np.random.default_rng(seed), 0.8 * suites.middle(picture, 320)
         lit = np.zeros(scene.shape, bool)
         lit[tuple(rng.integers(30, 290, (2, 12)))] = True
@@ -95,28 +64,22 @@ def lamps(args: argparse.Namespace) -> None:
 def rotation(args: argparse.Namespace) -> None:
     columns = "5×5 grid", "9×9 grid", "central PSF", "uniform blur"
     rows = []
-    for seed, picture in enumerate(kodak(args)[::4]):
+    for seed, picture in enumerate(suites.kodak(args.data)[::4]):
         scene = suites.middle(picture, 384)
-        coarse, fine = (rotational_shake(scene, seed, cells) for cells in (5, 9))
+        coarse, fine = (synthetic.rotational_shake(scene, seed, cells) for cells in (5, 9))
         central, typical = coarse.psf.kernels[2, 2], coarse.psf.kernels[1, 1]
         versions = coarse, fine, coarse._replace(psf=central), suites.blurred("", scene, typical, 0.01, seed)
         rows.append(suites.scores(suites.method(), versions)[:, 0])
-    suites.Table(args.output / "rotation.md", *columns).add(*np.mean(rows, 0))
-
-
-def mosaic(args: argparse.Namespace, rows: int, columns: int) -> np.ndarray:
-    tiles = [p if len(p) == 512 else p.swapaxes(0, 1) for p in kodak(args, colour=True)]
-    return np.vstack([np.hstack([tiles[(5 * r + c) % len(tiles)] for c in range(columns)]) for r in range(rows)])
+    harness.Table(args.output / "rotation.md", *columns).add(*np.mean(rows, 0))
 
 
 def jpegs(args: argparse.Namespace) -> None:
-    scene = mosaic(args, 6, 6)
+    scene = synthetic.mosaic(suites.kodak(args.data, colour=True), 6, 6)
     for size in 21, 61, 149:
         case = suites.blurred("", scene, jd.psf.shake(np.random.default_rng(size), size), 0.01, size)
         path = args.output / f"shaken-{size}.jpg"
-        cv2.imwrite(
-            str(path), np.uint8(np.round(255 * case.blurry.clip(0, 1)))[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 90]
-        )
+        levels = np.uint8(np.round(255 * case.blurry.clip(0, 1)))
+        cv2.imwrite(str(path), levels[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 90])
         photo = suites.read(path, colour=True)
         pictures = [suites.middle(p, 2400).mean(-1) for p in (photo, jd.deblur(photo).image, case.sharp)]
         before, after = (suites.psnr(suites.registered(p, pictures[2], 64), pictures[2], 64) for p in pictures[:2])
@@ -139,10 +102,8 @@ def against_reference(picture: np.ndarray, reference: np.ndarray, fit: np.ndarra
 
 
 def photos(args: argparse.Namespace) -> None:
-    table = suites.Table(args.output / "real-photos.md", "photo", "input", "stored values", "linear light")
+    table = harness.Table(args.output / "real-photos.md", "photo", "input", "stored values", "linear light")
     for path in sorted((args.data / "real").glob("*/blurry.png")):
-        if args.scored_only and not path.with_name("sharp.png").exists():
-            continue
         photo = suites.read(path, colour=True)
         versions = [photo, jd.deblur(photo).image, files.from_linear(jd.deblur(files.to_linear(photo)).image)]
         suites.write(args.output / f"{path.parent.name}.png", np.hstack(versions))
@@ -154,11 +115,5 @@ def photos(args: argparse.Namespace) -> None:
             )
 
 
-def main() -> None:
-    parser = suites.parser(__doc__)
-    parser.add_argument("--scored-only", action="store_true", help="in `photos`, only those with a sharp picture")
-    suites.run_parts(parser, captures, scenes, sharp, lamps, rotation, jpegs, photos)
-
-
 if __name__ == "__main__":
-    main()
+    harness.run_parts(harness.parser(__doc__), captures, scenes, sharp, lamps, rotation, jpegs, photos)

@@ -11,10 +11,11 @@ import argparse
 import functools
 from unittest import mock
 
+import harness
 import numpy as np
 import scipy.ndimage
 import suites
-from real_photos import mosaic
+import synthetic
 from skimage import data
 
 import jaxdeblur as jd
@@ -24,7 +25,7 @@ from jaxdeblur import _restore, _tiling
 def examples(args: argparse.Namespace) -> None:
     own = list(suites.suite(args.data, "scenes"))
     foreign = [case._replace(examples=other.examples) for case, other in zip(own, own[1:] + own[:1], strict=True)]
-    table = suites.Table(
+    table = harness.Table(
         args.output / "examples.md", "method", "alone", "own examples", "gain", "another scene's: mean", "worst"
     )
     for name in args.methods:
@@ -33,17 +34,6 @@ def examples(args: argparse.Namespace) -> None:
         table.add(
             name, alone.mean(), helped.mean(), (helped - alone).mean(), (misled - alone).mean(), (misled - alone).min()
         )
-
-
-def star_field(seed: int, psf: np.ndarray, width: float) -> tuple[suites.Case, np.ndarray]:
-    """49 sources of 300 to 300,000 photons, and the places of the bright ones in the frame."""
-    rng = np.random.default_rng(seed)
-    places = np.mgrid[40:260:36, 40:260:36].reshape(2, -1).T + rng.uniform(-5, 5, (49, 2))
-    fluxes = np.exp(rng.uniform(np.log(300), np.log(3e5), 49))
-    profiles = np.exp(-0.5 * ((np.arange(300) - places[..., None]) / width) ** 2)
-    profiles /= profiles.sum(-1, keepdims=True)
-    case = suites.blurred("", 100 + profiles[:, 0].T @ (profiles[:, 1] * fluxes[:, None]), psf, 0, 0)
-    return case._replace(blurry=np.float32(rng.poisson(case.blurry))), places[fluxes > 2e4] - len(psf) // 2
 
 
 def kinds(args: argparse.Namespace) -> None:
@@ -61,16 +51,16 @@ def kinds(args: argparse.Namespace) -> None:
         "microscope, cell": suites.blurred("", suites.middle(data.cell(), 384) / 255, jd.psf.gaussian(2), 0.01, 0),
     }
     for name, width in {"stars": 0.6, "beads": 1.5}.items():
-        field, _ = star_field(0, jd.psf.gaussian(2), width)
+        field, _ = synthetic.star_field(0, jd.psf.gaussian(2), width)
         cases[name] = field._replace(blurry=field.blurry / field.sharp.max(), sharp=field.sharp / field.sharp.max())
     methods = ("unrolled", "epll", "tv")
-    table = suites.Table(args.output / "kinds.md", "input", *methods)
+    table = harness.Table(args.output / "kinds.md", "input", *methods)
     for name, case in cases.items():
         table.add(name, *(suites.scores(suites.method(method), [case])[0, 0] for method in methods))
 
 
 def stars(args: argparse.Namespace) -> None:
-    table = suites.Table(
+    table = harness.Table(
         args.output / "stars.md", "field", "flux error, %: mean", "worst", "centroid error, pixels: mean", "worst"
     )
     fields = {
@@ -81,7 +71,7 @@ def stars(args: argparse.Namespace) -> None:
         "beads, Gaussian 2": (jd.psf.gaussian(2), 1.5),
     }
     for seed, (name, (psf, width)) in enumerate(fields.items()):
-        case, places = star_field(seed, psf, width)
+        case, places = synthetic.star_field(seed, psf, width)
         restored, errors = jd.deblur(case.blurry, psf).image, []
         for place in places:
             aperture = np.hypot(*(np.indices(restored.shape) - place[:, None, None])) < 6
@@ -93,7 +83,7 @@ def stars(args: argparse.Namespace) -> None:
 
 
 def noise(args: argparse.Namespace) -> None:
-    table = suites.Table(args.output / "noise.md", "noise, %", "mean error, %")
+    table = harness.Table(args.output / "noise.md", "noise, %", "mean error, %")
     for level in 0.005, 0.01, 0.02, 0.04, 0.08:
         found = [
             jd.deblur(case.blurry, case.psf, method="wiener").noise for case in suites.suite(args.data, "bsd", level)
@@ -102,16 +92,18 @@ def noise(args: argparse.Namespace) -> None:
 
 
 def tiles(args: argparse.Namespace) -> None:
-    case = suites.blurred("", mosaic(args, 3, 2).mean(-1), suites.kernels(args.data)[3], 0.01, 0)
+    case = suites.blurred(
+        "", synthetic.mosaic(suites.kodak(args.data, colour=True), 3, 2).mean(-1), suites.kernels(args.data)[3], 0.01, 0
+    )
     tiled = suites.scores(suites.method(), [case])[0, 0]
     with mock.patch.object(_restore, "plan_tiles", functools.partial(_tiling.plan_tiles, largest=9999)):
         print(f"tiled {tiled:.3f} dB, in one piece {suites.scores(suites.method(), [case])[0, 0]:.3f} dB")
 
 
 def main() -> None:
-    parser = suites.parser(__doc__)
+    parser = harness.parser(__doc__)
     parser.add_argument("--methods", nargs="+", default=["unrolled", "local-epll"], help="for the part on examples")
-    suites.run_parts(parser, examples, kinds, stars, noise, tiles)
+    harness.run_parts(parser, examples, kinds, stars, noise, tiles)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,5 @@
 """The benchmark cases and their scores. docs/benchmarks.md says where the data is published, and lays out --data."""
 
-import argparse
-import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -25,29 +23,15 @@ class Case(NamedTuple):
     examples: Sequence[np.ndarray] = ()
 
 
-def parser(description: str | None) -> argparse.ArgumentParser:
-    result = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
-    result.add_argument("--data", type=Path, required=True, help="the data sets; see docs/benchmarks.md")
-    result.add_argument("--output", type=Path, default=Path("results"), help="the folder for tables and pictures")
-    return result
-
-
-def run_parts(arguments: argparse.ArgumentParser, *parts: Callable[[argparse.Namespace], None]) -> None:
-    """Run those of a script's `parts` that --parts names."""
-    by_name = {part.__name__: part for part in parts}
-    arguments.add_argument("--parts", nargs="+", choices=by_name, default=list(by_name))
-    args = arguments.parse_args()
-    args.output.mkdir(parents=True, exist_ok=True)
-    for name in args.parts:
-        by_name[name](args)
-
-
 def read(path: Path, *, colour: bool = False) -> np.ndarray:
     page = files.read_picture(path).pages[0]
-    rgb = np.broadcast_to(np.atleast_3d(page.pixels), (*page.pixels.shape[:2], 3)) / np.float32(
-        files.full_scale(page.dtype)
-    )
-    return rgb if colour else rgb @ np.float32([0.299, 0.587, 0.114])
+    white = np.float32(files.full_scale(page.dtype))
+    rgb = np.broadcast_to(np.atleast_3d(page.pixels), (*page.pixels.shape[:2], 3)) / white
+    return rgb if colour else grey(rgb)
+
+
+def grey(picture: np.ndarray) -> np.ndarray:
+    return picture @ np.float32([0.299, 0.587, 0.114]) if picture.ndim == 3 else picture
 
 
 def write(path: Path, picture: np.ndarray) -> None:
@@ -70,6 +54,10 @@ def kernels(data: Path, pattern: str = "levin/*.npy") -> list[np.ndarray]:
     return [np.load(path) for path in sorted((data / "kernels").glob(pattern))]
 
 
+def kodak(data: Path, *, colour: bool = False) -> list[np.ndarray]:
+    return [read(path, colour=colour) for path in sorted((data / "kodak").glob("*.png"))]
+
+
 def suite(data: Path, name: str, noise: float = 0.01) -> Iterator[Case]:
     if name == "captures":
         for path in sorted((data / "levin_real").glob("im?_k?.png")):
@@ -87,10 +75,8 @@ def suite(data: Path, name: str, noise: float = 0.01) -> Iterator[Case]:
         }[name]
         psfs = kernels(data, psfs)
         for seed, path in enumerate(sorted(data.glob(pattern))[chosen]):
-            scene, label = (
-                middle(read(path, colour=name == "colour"), side),
-                path.parent.name if name == "scenes" else path.stem,
-            )
+            scene = middle(read(path, colour=name == "colour"), side)
+            label = path.parent.name if name == "scenes" else path.stem
             examples = [read(example) for example in sorted(path.parent.glob("example_*.png"))]
             yield blurred(label, scene, psfs[seed % len(psfs)], noise, seed)._replace(examples=examples)
 
@@ -123,47 +109,22 @@ def registered(picture: np.ndarray, sharp: np.ndarray, reach: int = MARGIN) -> n
 
 
 def scores(restore: Callable[[Case], np.ndarray], cases: Iterable[Case], *, shift: bool = False) -> np.ndarray:
-    """A row for each case: whole-frame PSNR, inner PSNR, SSIM and seconds."""
+    """A row for each case: whole-frame PSNR, inner PSNR and SSIM."""
     rows = []
     for case in cases:
-        began = time.perf_counter()
         picture = np.asarray(restore(case))
-        seconds = time.perf_counter() - began
         picture = registered(picture, case.sharp) if shift else picture
-        rows.append([psnr(picture, case.sharp), psnr(picture, case.sharp, MARGIN), ssim(picture, case.sharp), seconds])
+        rows.append([psnr(picture, case.sharp), psnr(picture, case.sharp, MARGIN), ssim(picture, case.sharp)])
     return np.array(rows)
 
 
 def method(
     solver: Any = None, *, examples: bool = False, blind: bool = False, **options: Any
 ) -> Callable[[Case], np.ndarray]:
-    return lambda case: (
-        jaxdeblur.deblur(
-            case.blurry,
-            None if blind else case.psf,
-            method=solver,
-            examples=case.examples if examples else (),
-            **options,
-        ).image
-    )
+    """`deblur` as a function of a case, with or without that case's examples and PSF."""
 
+    def restore(case: Case) -> np.ndarray:
+        psf, sharp = None if blind else case.psf, case.examples if examples else ()
+        return jaxdeblur.deblur(case.blurry, psf, method=solver, examples=sharp, **options).image
 
-class Table:
-    """Prints Markdown rows as they come, and keeps the file up to date."""
-
-    def __init__(self, path: Path, *columns: str) -> None:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text("", encoding="utf-8")
-        self.path = path
-        self.add(*columns)
-        self.add(*["---"] * len(columns))
-
-    def add(self, *cells: object) -> None:
-        line = (
-            "| "
-            + " | ".join(f"{cell:.2f}" if isinstance(cell, float | np.floating) else str(cell) for cell in cells)
-            + " |"
-        )
-        print(line, flush=True)
-        with self.path.open("a", encoding="utf-8") as file:
-            print(line, file=file)
+    return restore

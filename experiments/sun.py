@@ -2,22 +2,26 @@
 
 figure5   global and local priors × three patch-pyramids × four kinds of example, crops matched on the sharp picture
 table1    1% noise, Levin's kernels 2, 4, 6 and 8, grey, a border of 30 pixels left out
-pictures  matched neighbours, samples from a prior, convergence, early-stopped EM, and false texture
+priors    the matched neighbours of a few crops, and samples from one crop's prior (Figures 2 and 3a)
+descent   the objective and the PSNR at each iteration (Figure 3b), and EM stopped early
+texture   the failure case of false texture (Figure 10)
 psfs      local priors with an estimated PSF, and with one that varies over the frame
 """
 
 import argparse
 import itertools
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import equinox as eqx
+import harness
 import jax
 import jax.numpy as jnp
 import matplotlib.pyplot as plt
 import numpy as np
 import suites
-from real_photos import rotational_shake
+import synthetic
 
 import jaxdeblur as jd
 from jaxdeblur import matching, training
@@ -50,7 +54,7 @@ def local_priors(
 @eqx.filter_jit
 def trajectory(solver: jd.EPLL, blurry: np.ndarray, psf: np.ndarray, local: LocalPriors | None) -> jax.Array:
     observation = jd.Observation(blurry, psf, noise=0.01)
-    return jax.vmap(observation.crop)(solver.trajectory(observation, local)[0])
+    return jax.vmap(observation.crop)(solver.trajectory(observation, local).planes)
 
 
 def restore(solver: jd.EPLL, case: suites.Case, local: LocalPriors | None = None) -> np.ndarray:
@@ -66,103 +70,130 @@ def cell(rows: Any) -> str:
     return "{:.2f} / {:.3f}".format(*np.mean(rows, 0))
 
 
-def figure5(args: argparse.Namespace) -> None:
-    cases, everyone = scenes(args), list(suites.suite(args.data, "scenes"))
-    random = [suites.read(path) for path in sorted((args.data / "train").glob("*.jpg"))[::150]]
+def example_kinds(data: Path, cases: list[suites.Case]) -> dict[str, list[Sequence[np.ndarray]]]:
+    """Each case's examples, from the best that there could be to the worst."""
+    everyone = list(suites.suite(data, "scenes"))
+    random = [suites.read(path) for path in sorted((data / "train").glob("*.jpg"))[::150]]
 
     def similar(case: suites.Case) -> list[np.ndarray]:
         others = [other.examples[0] for other in everyone if other.name != case.name]
         return [others[index] for index in matching.shortlist(case.sharp, others, 3)]
 
-    kinds = {
-        "itself": lambda c: [c.sharp],
-        "same scene": lambda c: c.examples,
-        "similar scenes": similar,
-        "random": lambda _: random,
+    return {
+        "itself": [[case.sharp] for case in cases],
+        "same scene": [case.examples for case in cases],
+        "similar scenes": [similar(case) for case in cases],
+        "random": [random] * len(cases),
     }
-    examples = {kind: [find(case) for case in cases] for kind, find in kinds.items()}
-    table = suites.Table(args.output / "sun-figure-5.md", "PSNR / SSIM", *kinds)
+
+
+def figure5(args: argparse.Namespace) -> None:
+    def restored(scope: str, shape: tuple[int, int], case: suites.Case, examples: Sequence[np.ndarray]) -> np.ndarray:
+        if scope == "local":
+            solver = paper(args, *shape)
+            return restore(solver.epll, case, local_priors(solver, case.sharp, examples)[0])[-1]
+        rgb, steps = [np.dstack([picture] * 3) for picture in examples], 2 * args.em_iterations
+        prior = training.train_gmm(rgb, jd.PatchShape(*shape), components=50, patches=args.patches, steps=steps)
+        return restore(jd.EPLL(prior, stride=args.stride, rank=None, schedule=jd.Schedule.paper(), taper=0.0), case)[-1]
+
+    cases, psnrs = scenes(args), {}
+    kinds = example_kinds(args.data, cases)
+    table = harness.Table(args.output / "sun-figure-5.md", "PSNR / SSIM", *kinds)
     figure, axes = plt.subplots(1, 2, figsize=(11, 4.5), layout="constrained")
     for scope, (name, shape) in itertools.product(("global", "local"), SHAPES.items()):
-        solver, means = paper(args, *shape), []
-        for kind in kinds:
-            rows = []
-            for case, pictures in zip(cases, examples[kind], strict=True):
-                if scope == "local":
-                    restored = restore(solver.epll, case, local_priors(solver, case.sharp, pictures)[0])
-                else:
-                    rgb = [np.dstack([picture] * 3) for picture in pictures]
-                    prior = training.train_gmm(
-                        rgb, jd.PatchShape(*shape), components=50, patches=args.patches, steps=2 * args.em_iterations
-                    )
-                    restored = restore(
-                        jd.EPLL(prior, stride=args.stride, rank=None, schedule=jd.Schedule.paper(), taper=0.0), case
-                    )
-                rows.append(score(restored[-1], case))
-            means.append(np.mean(rows, 0))
-        table.add(f"{scope} {name}", *(cell([mean]) for mean in means))
-        for axis, values, label in zip(axes, np.transpose(means), ("PSNR, dB", "SSIM"), strict=True):
+        rows = [
+            [score(restored(scope, shape, case, own), case) for case, own in zip(cases, examples, strict=True)]
+            for examples in kinds.values()
+        ]
+        table.add(f"{scope} {name}", *map(cell, rows))
+        psnrs[scope, name], ssims = np.mean(rows, 1).T
+        for axis, values, label in zip(axes, (psnrs[scope, name], ssims), ("PSNR, dB", "SSIM"), strict=True):
             axis.plot(list(kinds), values, "o-" if scope == "local" else "o:", label=f"{scope} {name}")
             axis.set_ylabel(label)
     axes[0].legend()
     figure.savefig(args.output / "sun-figure-5.png")
+    findings(args.output, psnrs)
+
+
+def findings(output: Path, psnrs: dict[tuple[str, str], np.ndarray]) -> None:
+    """Figure 5 is published as a plot without its numbers, so ours stand beside what the paper's §5 reads from it."""
+    table = harness.Table(output / "sun-figure-5-findings.md", "PSNR difference", "published", "ours, dB")
+    same = {key: values[1] for key, values in psnrs.items()}
+    for scope, published in ("local", "large"), ("global", "small"):
+        itself, *_, random = psnrs[scope, "5×5×2"]
+        table.add(f"{scope} 5×5×2: the picture itself less random ones", published, itself - random)
+    table.add(
+        "same scene, 5×5×2: local less global", "clearly above 0", same["local", "5×5×2"] - same["global", "5×5×2"]
+    )
+    for scope, name in itertools.product(("local", "global"), ("7×7×1", "5×5×3")):
+        table.add(f"same scene, {scope}: 5×5×2 less {name}", "above 0", same[scope, "5×5×2"] - same[scope, name])
 
 
 def table1(args: argparse.Namespace) -> None:
-    generic = jd.EPLL(stride=args.stride, schedule=jd.Schedule.paper(), taper=0.0)
-    rows = [("EPLL, the paper's schedule", generic, 29.85), ("local priors, the paper's settings", paper(args), 31.79)]
-    rows += [(name, name, np.nan) for name in ("epll", "local-epll")]
-    table, means = suites.Table(args.output / "sun-table-1.md", "method", "PSNR / SSIM", "published PSNR"), []
-    for name, solver, published in rows:
-        solve = suites.method(solver, examples="local" in name, noise=0.01)
-        means.append(np.mean([score(solve(case), case) for case in scenes(args)], 0))
-        table.add(name, cell(means[-1:]), "–" if np.isnan(published) else published)
+    solvers = {
+        "EPLL, the paper's schedule": jd.EPLL(stride=args.stride, schedule=jd.Schedule.paper(), taper=0.0),
+        "local priors, the paper's settings": paper(args),
+        "epll": jd.EPLL(),
+        "local-epll": jd.LocalEPLL(),
+    }
+    published, gains = dict(zip(solvers, [(29.85, 0.869), (31.79, 0.915)], strict=False)), []
+    table = harness.Table(args.output / "sun-table-1.md", "method", "PSNR / SSIM", "published")
+    for name, solver in solvers.items():
+        solve = suites.method(solver, examples=isinstance(solver, jd.LocalEPLL), noise=0.01)
+        rows = [score(solve(case), case) for case in scenes(args)]
+        table.add(name, cell(rows), cell([published[name]]) if name in published else "–")
+        gains.append(np.mean(rows, 0)[0])
     figure, axis = plt.subplots(layout="constrained")
-    axis.plot([mean[0] - means[0][0] for mean in means], [row[0] for row in rows], "o", label="our scenes")
-    axis.plot([row[2] - rows[0][2] for row in rows], [row[0] for row in rows], "x", label="published")
+    theirs = np.array([psnr for psnr, _ in published.values()])
+    axis.plot(np.subtract(gains, gains[0]), list(solvers), "o", label="our scenes")
+    axis.plot(theirs - theirs[0], list(published), "x", label="published")
     axis.set_xlabel("PSNR over EPLL, dB")
     axis.legend()
     figure.savefig(args.output / "sun-table-1.png")
 
 
-def pictures(args: argparse.Namespace) -> None:
-    case, solver = scenes(args)[0], paper(args)
-    rough = suites.method("wiener")(case)
+def first_scene(args: argparse.Namespace) -> tuple[suites.Case, np.ndarray]:
+    """The case that the pictures show, and the rough restoration that its crops are matched on."""
+    case = scenes(args)[0]
+    return case, suites.method("wiener")(case)
+
+
+def priors(args: argparse.Namespace) -> None:
+    (case, rough), solver = first_scene(args), paper(args)
     local, index = local_priors(solver, rough, case.examples)
-    neighbours = index.nearest(rough - 0.5, 8)
-    strips = []
-    for at in zip(*np.diag_indices(min(4, *neighbours.edges.shape)), strict=True):
-        crops = [index.crop(*place) + 0.5 for place in zip(neighbours.views[at], neighbours.corners[at], strict=True)]
-        strips.append(
-            [np.pad(crop, 1, constant_values=1) for crop in (rough[32 * at[0] :, 32 * at[1] :][:64, :64], *crops)]
-        )
+    neighbours, strips = index.nearest(rough - 0.5, 8), []
+    for n in range(min(4, *neighbours.edges.shape)):
+        matches = [crop + 0.5 for crop in map(index.crop, neighbours.views[n, n], neighbours.corners[n, n])]
+        strips.append([np.pad(crop, 1, constant_values=1) for crop in (rough[32 * n :, 32 * n :][:64, :64], *matches)])
     suites.write(args.output / "sun-neighbours.png", np.block(strips))
 
-    prior, gmm = solver.epll.prior, jax.tree.map(lambda leaf: leaf[1, 1], local.gmms)
-    samples = np.pad(
-        prior.patches(gmm.sample(jax.random.key(0), 96)).reshape(8, 12, 14, 7), ((0, 0), (0, 0), (1, 1), (1, 1))
-    )
-    suites.write(
-        args.output / "sun-samples.png", np.kron(np.block([list(row) for row in 0.5 + 2 * samples]), np.ones((5, 5)))
-    )
+    gmm = jax.tree.map(lambda leaf: leaf[1, 1], local.gmms)
+    patches = solver.epll.prior.patches(gmm.sample(jax.random.key(0), 96)).reshape(8, 12, 14, 7)
+    framed = 0.5 + 2 * np.pad(patches, ((0, 0), (0, 0), (1, 1), (1, 1)))
+    suites.write(args.output / "sun-samples.png", np.kron(np.block([list(row) for row in framed]), np.ones((5, 5))))
 
+
+def descent(args: argparse.Namespace) -> None:
+    (case, rough), solver = first_scene(args), paper(args)
+    local, _ = local_priors(solver, rough, case.examples)
     steps = restore(solver.epll, case, local)
     figure, (energy, quality, early) = plt.subplots(1, 3, figsize=(13, 4), layout="constrained")
     energy.plot(range(1, 9), [objective(solver, local, case, step) for step in steps], "o-")
     energy.set(xlabel="iteration", ylabel="Eq. 3, a pixel")
     quality.plot(range(1, 9), [score(step, case)[0] for step in steps], "o-")
     quality.set(xlabel="iteration", ylabel="PSNR, dB")
-    counts, table = (1, 3, 10), suites.Table(args.output / "sun-early-stopping.md", "EM iterations", "PSNR / SSIM")
-    stopped = [
-        score(restore(solver.epll, case, local_priors(paper(args, em_iterations=n), rough, case.examples)[0])[-1], case)
-        for n in counts
-    ]
-    for count, row in zip(counts, stopped, strict=True):
-        table.add(count, cell([row]))
-    early.plot(counts, [row[0] for row in stopped], "o-")
+    table, stopped = harness.Table(args.output / "sun-early-stopping.md", "EM iterations", "PSNR / SSIM"), {}
+    for count in 1, 3, 10:
+        local, _ = local_priors(paper(args, em_iterations=count), rough, case.examples)
+        stopped[count] = score(restore(solver.epll, case, local)[-1], case)
+        table.add(count, cell([stopped[count]]))
+    early.plot(list(stopped), [psnr for psnr, _ in stopped.values()], "o-")
     early.set(xlabel="EM iterations", ylabel="PSNR, dB")
     figure.savefig(args.output / "sun-convergence.png")
 
+
+def texture(args: argparse.Namespace) -> None:
+    (case, rough), solver = first_scene(args), paper(args)
     # The example is the truth with a fine weave that the blur would have erased, so the data cannot refute it.
     woven = case.sharp + np.float32(0.08 * np.sin(2.2 * np.indices(case.sharp.shape).sum(0)))
     fooled = restore(solver.epll, case, local_priors(solver, rough, [woven])[0])[-1]
@@ -183,28 +214,27 @@ def objective(solver: jd.LocalEPLL, local: LocalPriors, case: suites.Case, pictu
 
 
 def psfs(args: argparse.Namespace) -> None:
-    table = suites.Table(args.output / "sun-psfs.md", "PSNR / SSIM", "epll", "local-epll")
+    table = harness.Table(args.output / "sun-psfs.md", "PSNR / SSIM", "epll", "local-epll")
     estimated = [case._replace(psf=jd.estimate_psf(case.blurry)) for case in scenes(args)]
     varying = [
-        rotational_shake(case.sharp, seed)._replace(examples=case.examples) for seed, case in enumerate(scenes(args))
+        synthetic.rotational_shake(case.sharp, seed)._replace(examples=case.examples)
+        for seed, case in enumerate(scenes(args))
     ]
     for name, cases in {"estimated PSF": estimated, "varying PSF": varying}.items():
         solves = suites.method("epll"), suites.method("local-epll", examples=True)
-        table.add(
-            name,
-            *(cell([score(suites.registered(solve(case), case.sharp), case) for case in cases]) for solve in solves),
-        )
+        rows = ([score(suites.registered(solve(case), case.sharp), case) for case in cases] for solve in solves)
+        table.add(name, *map(cell, rows))
 
 
 def main() -> None:
-    parser = suites.parser(__doc__)
+    parser = harness.parser(__doc__)
     parser.add_argument("--every", type=int, default=1, help="use every n-th scene")
     parser.add_argument("--side", type=int, default=384, help="of the photos")
     parser.add_argument("--stride", type=int, default=1, help="of the patches in the solver")
     parser.add_argument("--spacing", type=int, default=2, help="of the local priors' training patches")
     parser.add_argument("--em-iterations", type=int, default=10)
     parser.add_argument("--patches", type=int, default=2_000_000, help="for each global prior")
-    suites.run_parts(parser, figure5, table1, pictures, psfs)
+    harness.run_parts(parser, figure5, table1, priors, descent, texture, psfs)
 
 
 if __name__ == "__main__":

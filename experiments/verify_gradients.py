@@ -55,12 +55,10 @@ class Case:
 
     def run(self, stages: list[hand.Stage], sigma: float, x: jax.Array, observation: object = None) -> jax.Array:
         for stage in stages:
-            module = GradNetStage(
-                FilterPrior(stage.coefficients, stage.weights, jnp.zeros(()), RBF), jnp.log(stage.gamma)
-            )
-            x = module(observation or self.observation, self.planes(x), jnp.asarray(sigma), SIGMA_0, table=False)[
-                0
-            ].ravel()
+            prior = FilterPrior(stage.coefficients, stage.weights, jnp.zeros(()), RBF)
+            step = GradNetStage(prior, jnp.log(stage.gamma))
+            planes, _ = step(observation or self.observation, self.planes(x), jnp.asarray(sigma), SIGMA_0, table=False)
+            x = planes.ravel()
         return x
 
     def loss(self, *arguments: object) -> jax.Array:
