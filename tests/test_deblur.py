@@ -144,20 +144,16 @@ class TestBeyondThePlainCall:
         assert psnr(mapped, SHARP) > psnr(plain, SHARP)
         assert psnr(mapped, SHARP, np.s_[:, :30]) > psnr(plain, SHARP, np.s_[:, :30]) + 2
         scratch = np.eye(64, 72, dtype=bool)
-        assert (
-            psnr(run(np.where(scratch, 9, BLURRY), mask=~scratch).image, SHARP) > psnr(run(BLURRY).image, SHARP) - 0.4
-        )
+        masked = run(np.where(scratch, 9, BLURRY), mask=~scratch).image
+        assert psnr(masked, SHARP) > psnr(run(BLURRY).image, SHARP) - 0.4
 
     def test_a_grid_of_psfs(self, method):
         run = functools.partial(jaxdeblur.deblur, method=method)
         assert psnr(run(BLURRY, PSFGrid(np.tile(SHAKE, (2, 2, 1, 1)))).image, run(BLURRY, SHAKE).image) > 38
         kernels = np.array([[resized(psf.motion(8, angle), (9, 9)) for angle in row] for row in [(45, -45), (-45, 45)]])
-        blurry = np.float32(
-            jaxdeblur.blur(scene(), PSFGrid(kernels)) + np.random.default_rng(0).normal(0, 0.01, (64, 72))
-        )
-        assert (
-            psnr(run(blurry, PSFGrid(kernels)).image, SHARP) > psnr(run(blurry, kernels.mean((0, 1))).image, SHARP) + 2
-        )
+        grid = PSFGrid(kernels)
+        blurry = np.float32(jaxdeblur.blur(scene(), grid) + np.random.default_rng(0).normal(0, 0.01, (64, 72)))
+        assert psnr(run(blurry, grid).image, SHARP) > psnr(run(blurry, kernels.mean((0, 1))).image, SHARP) + 2
 
 
 def test_a_coarse_grid_is_trusted_less_than_an_exact_one():

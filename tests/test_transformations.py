@@ -37,7 +37,7 @@ def test_jit_and_vmap_agree_with_the_plain_call_and_trace_once(method):
 
 
 @each_method
-def test_float64_gradients_match_finite_differences_and_are_finite_on_flat_pictures(method, x64):
+def test_float64_gradients_match_finite_differences_and_stay_finite_after_an_update_and_on_flat_pictures(method, x64):
     rng = np.random.default_rng(0)
     solver = jax.tree.map(np.float64, choose(method))
     probe = rng.normal(size=BLURRY.shape)
@@ -60,12 +60,15 @@ def test_float64_gradients_match_finite_differences_and_are_finite_on_flat_pictu
 
         expected = float(moved(1e-8) - moved(-1e-8)) / 2e-8
         assert optax.tree.vdot(gradient[index], direction) == pytest.approx(expected, rel=2e-3, abs=1e-5)
+    optimiser = optax.adam(0.01)
+    updated = optax.apply_updates(solver, optimiser.update(gradient[3], optimiser.init(solver))[0])
+    assert np.isfinite(evaluate((*point[:3], updated))[0])
     for level in 0.0, 0.5:
         _, gradient = evaluate((np.full_like(point[0], level), *point[1:]))
         assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(gradient))
 
 
-@pytest.mark.parametrize("method", ["tv", "epll-fast"])
+@each_method
 def test_vmap_of_grad_is_finite_in_float32_with_the_noise_estimated(method):
     def loss(image, psf):
         return jnp.sum(jaxdeblur.deblur(image, psf, method=method).image ** 2)
@@ -87,11 +90,12 @@ def test_it_lowers_for_accelerators_with_no_host_callback(method):
     assert all("HIGHEST" in line for line in products)
 
 
-def test_differentiating_a_large_solve_fits_in_two_gigabytes():
+@each_method
+def test_differentiating_a_large_solve_fits_in_two_gigabytes(method):
     def loss(solver, image, psf):
         return jaxdeblur.deblur(image, psf, method=solver).image.sum()
 
-    lowered = jax.jit(jax.grad(loss, (0, 1, 2))).lower(choose(None), np.ones((512, 512), np.float32), SHAKE)
+    lowered = jax.jit(jax.grad(loss, (0, 1, 2))).lower(choose(method), np.ones((512, 512), np.float32), SHAKE)
     assert lowered.compile().memory_analysis().temp_size_in_bytes < 1.5e9
 
 

@@ -119,6 +119,7 @@ def blur(scene: ArrayLike, psf: PSF) -> Array:
     return from_planes(blurred, jnp.ndim(scene) if len(blurred) == 1 else 3)
 
 
+@jax.jit
 def blur_adjoint(image: ArrayLike, psf: PSF) -> Array:
     """The transpose of `blur`: full correlation, from a picture's shape to the scene's."""
     image = from_planes(to_planes(image), np.ndim(image))

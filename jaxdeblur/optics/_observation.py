@@ -1,6 +1,10 @@
 """What was seen, through which blur, and how far each pixel can be trusted."""
 
+import functools
+from typing import Any
+
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float
 
@@ -54,25 +58,15 @@ class Observation(eqx.Module):
         doubt: ArrayLike = 0.0,
         periodic: bool = False,
     ) -> None:
-        planes = to_planes(image)
         self.shape = jnp.shape(image)
         height, width = self.shape[:2]
         tall, wide = kernel_shape(psf)
         grid = (height, width) if periodic else (fast_size(height + tall - 1), fast_size(width + wide - 1))
         # A multiple of 4 puts the networks' 4×4 cells at the same place in the frame whatever the PSF's size.
         self.origin = (0, 0) if periodic else (tall // 8 * 4, wide // 8 * 4)
-        self.blur = on_grid(psf, grid, self.frame, planes.dtype)
-
-        trust = jnp.where(jnp.isfinite(planes), 1 if weight is None else to_planes(weight), 0).astype(planes.dtype)
         self.noise_known = noise_known and noise is not None
-        if noise is None:
-            noise = estimate_noise(from_planes(jnp.where(trust > 0, planes, jnp.nan), 3), psf=psf)
-        self.noise = jnp.maximum(jnp.asarray(noise, planes.dtype), NOISE_FLOOR)
-        self.doubt = jnp.asarray(doubt, planes.dtype)
-        trust = _pad(trust, self.origin, grid)
-        self.pixels = _fill_unseen(jnp.where(trust > 0, _pad(planes, self.origin, grid), 0), trust > 0)
-        self.clipped = None if clipped is None else (self.embed(clipped) > 0) & (trust > 0)
-        self.weight = trust if self.clipped is None else jnp.where(self.clipped, 0, trust)
+        laid_out = _lay_out(image, psf, weight, clipped, noise, doubt, self.origin, grid)
+        self.pixels, self.weight, self.clipped, self.blur, self.noise, self.doubt = laid_out
 
     @property
     def grid(self) -> Shape:
@@ -80,8 +74,7 @@ class Observation(eqx.Module):
 
     @property
     def frame(self) -> tuple[slice, slice]:
-        (top, left), (height, width) = self.origin, self.shape[:2]
-        return slice(top, top + height), slice(left, left + width)
+        return _frame(self.origin, self.shape)
 
     def embed(self, image: ArrayLike) -> Float[Array, "C H W"]:
         """A picture of the frame's size as planes on the grid, zero beyond the frame."""
@@ -100,6 +93,30 @@ class Observation(eqx.Module):
         if self.noise_known or rule is None:
             return self.noise**2
         return jnp.maximum(rule.variance(self.residual(planes), self.weight, self.blur.energy), NOISE_FLOOR**2)
+
+
+@functools.partial(jax.jit, static_argnames=("origin", "grid"))
+def _lay_out(
+    image: ArrayLike, psf: PSF, weight: Any, clipped: Any, noise: Any, doubt: ArrayLike, origin: Shape, grid: Shape
+) -> tuple[Array, Array, Array | None, AbstractBlur, Array, Array]:
+    """An observation's arrays. Compiled as one, they take half the time for a caller who is outside `jit`."""
+    planes = to_planes(image)
+    dtype = planes.dtype
+    trust = jnp.where(jnp.isfinite(planes), 1 if weight is None else to_planes(weight), 0).astype(dtype)
+    if noise is None:
+        noise = estimate_noise(from_planes(jnp.where(trust > 0, planes, jnp.nan), 3), psf=psf)
+    trust = _pad(trust, origin, grid)
+    pixels = _fill_unseen(jnp.where(trust > 0, _pad(planes, origin, grid), 0), trust > 0)
+    if clipped is not None:
+        clipped = (_pad(to_planes(clipped), origin, grid) > 0) & (trust > 0)
+        trust = jnp.where(clipped, 0, trust)
+    blur = on_grid(psf, grid, _frame(origin, planes.shape[1:]), dtype)
+    return pixels, trust, clipped, blur, jnp.maximum(jnp.asarray(noise, dtype), NOISE_FLOOR), jnp.asarray(doubt, dtype)
+
+
+def _frame(origin: Shape, shape: tuple[int, ...]) -> tuple[slice, slice]:
+    (top, left), (height, width) = origin, shape[:2]
+    return slice(top, top + height), slice(left, left + width)
 
 
 def _pad(planes: Array, origin: Shape, grid: Shape) -> Array:

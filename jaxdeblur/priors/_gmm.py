@@ -56,11 +56,18 @@ class GMM(eqx.Module):
             lambda chunk: jax.nn.logsumexp(components.scores(components.whitened(chunk)), 0), jnp.asarray(points)
         )
 
+    @eqx.filter_jit
     def sample(self, key: PRNGKeyArray, count: int) -> Float[Array, "count D"]:
+        """`count` independent draws."""
         choice_key, normal_key = jax.random.split(key)
-        choices = jax.random.categorical(choice_key, self.logits, shape=(count,))
+        choices = jax.random.choice(choice_key, len(self.logits), (count,), p=self.weights)
         normal = jax.random.normal(normal_key, (count, self.means.shape[-1]), self.means.dtype)
-        return jnp.asarray(self.means)[choices] + jnp.einsum("nij,nj->ni", jnp.asarray(self.factors)[choices], normal)
+
+        def draw(pair: tuple[Array, Array]) -> Array:
+            return self.means[pair[0]] + jnp.matmul(self.factors[pair[0]], pair[1], precision="highest")
+
+        # In chunks, or every draw's factor would be in memory at once.
+        return jax.lax.map(draw, (choices, normal), batch_size=chunk_size())
 
 
 class Components(NamedTuple):

@@ -1,4 +1,5 @@
 import json
+import shlex
 import signal
 import socket
 import subprocess
@@ -117,21 +118,7 @@ def test_psf_from_a_bead(run):
 
 def test_a_trained_prior_can_be_used(run):
     Image.fromarray(np.uint8(255 * motorcycle()[1])).save("sharp.png")
-    run(
-        "train",
-        "gmm",
-        "sharp.png",
-        "--width",
-        "5",
-        "--components",
-        "4",
-        "--patches",
-        "5000",
-        "--steps",
-        "3",
-        "-o",
-        "prior",
-    )
+    run(*shlex.split("train gmm sharp.png --width 5 --components 4 --patches 5000 --steps 3 -o prior"))
     run("deblur", "a.png", "--psf", "k.npy", "--model", "prior", "-o", "b.png")
     assert psnr(np.asarray(Image.open("b.png")) / 255, SHARP) > psnr(BLURRY, SHARP) + 4
 
@@ -144,10 +131,8 @@ def test_the_demo_gains_from_its_example(run):
 
 def test_the_cache_is_kept_and_damage_to_it_is_harmless(run, tmp_path, monkeypatch):
     monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR")
-    command, home = (
-        ["-m", "jaxdeblur", "deblur", "a.png", *QUICK],
-        {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path)},
-    )
+    command = ["-m", "jaxdeblur", "deblur", "a.png", *QUICK]
+    home = {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path)}
     python(*command, "-o", "first.png", **home)
     entries = list(tmp_path.glob("**/jaxdeblur/*"))
     assert entries
@@ -176,20 +161,8 @@ def test_two_processes_share_a_batch(run):
     folder_of("1.png", "2.png", "3.png")
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = f"127.0.0.1:{probe.getsockname()[1]}"
-    command = [
-        "-m",
-        "jaxdeblur",
-        "deblur",
-        "in",
-        *QUICK,
-        "-o",
-        "out",
-        "--json",
-        "--coordinator",
-        address,
-        "--processes",
-        2,
-    ]
+    command = ["-m", "jaxdeblur", "deblur", "in", *QUICK, "-o", "out", "--json"]
+    command += ["--coordinator", address, "--processes", 2]
     with ThreadPoolExecutor(2) as pool:
         results = list(pool.map(lambda number: python(*command, "--process", number), range(2)))
     assert [len(json.loads(result.stdout)) for result in results] == [2, 1]

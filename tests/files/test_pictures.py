@@ -46,9 +46,10 @@ def exif(orientation=1):
 )
 def test_depth_and_values_survive(suffix, array, tmp_path):
     source = tmp_path / f"写真 é{suffix}"
-    Image.fromarray(array).save(source, lossless=True) if "tif" not in suffix.lower() else tifffile.imwrite(
-        source, array
-    )
+    if "tif" in suffix.lower():
+        tifffile.imwrite(source, array)
+    else:
+        Image.fromarray(array).save(source, lossless=True)
     for path in source, copied(source, f"копия{suffix}"):
         np.testing.assert_array_equal(pixels(path), array, strict=True)
 

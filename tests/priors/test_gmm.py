@@ -1,7 +1,6 @@
 import jax
 import numpy as np
 import pytest
-import scipy.special
 import scipy.stats
 from sklearn.mixture import GaussianMixture
 
@@ -37,6 +36,13 @@ def test_a_known_mixture_is_recovered_far_from_the_origin(options):
     distances = np.linalg.norm(np.asarray(gmm.means)[:, None] - 1000 - CENTRES, axis=-1)
     assert distances.min(0).max() < 0.25
     np.testing.assert_allclose(gmm.weights, 1 / 3, atol=0.05)
+
+
+def test_samples_have_the_mixtures_moments():
+    weights, spread = np.array([0.7, 0.3, 0]), np.array([[1, 0.5, 0], [0.5, 2, 0], [0, 0, 0.3]])
+    samples = np.asarray(GMM.from_moments(weights, CENTRES, np.stack([spread] * 3)).sample(KEY, 200_001))
+    np.testing.assert_allclose(samples.mean(0), weights @ CENTRES, atol=0.05)
+    np.testing.assert_allclose(np.cov(samples.T), spread + np.cov(CENTRES.T, aweights=weights, bias=True), atol=0.08)
 
 
 def test_em_never_lowers_the_likelihood(x64):

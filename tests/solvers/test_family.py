@@ -43,7 +43,9 @@ def test_the_bound_lies_above_the_energy_and_touches_it(prior, x64):
 def test_the_objective_never_rises(prior, x64):
     observation = Observation(np.float64(observe(scene(24, 24))[0]), SHAKE, noise=0.02)
     solver = Majorisation(prior, iterations=5, inner=250)
-    history = jax.jit(lambda: jax.vmap(solver.objective, (None, 0))(observation, solver.trajectory(observation)[0]))()
+    history = jax.jit(
+        lambda: jax.vmap(solver.objective, (None, 0))(observation, solver.trajectory(observation).planes)
+    )()
     assert (np.diff(history) < 1e-6 * np.abs(history[0])).all()
     assert isinstance(prior, jaxdeblur.Gaussian) or history[-1] < history[0] - 1e-3
 
