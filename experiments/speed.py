@@ -132,14 +132,17 @@ def features(args: argparse.Namespace) -> None:
         view = synthetic.motorcycle(height, width, colour=colour, view=1)
         turns = [cv2.getRotationMatrix2D((width / 2, height / 2), 5 * n, 1 + n / 10) for n in range(3)]
         views = [cv2.warpAffine(view, turn, (width, height)) for turn in turns]
-        first, warm = race(
+        jobs = (
             functools.partial(jd.deblur, blurry, jd.PSFGrid(np.tile(psf, (3, 3, 1, 1)))),
             functools.partial(jd.estimate_psf, blurry),
             functools.partial(jd.deblur, blurry, psf, examples=views),
             functools.partial(jd.deblur, blurry, psf, examples=views, method="local-epll"),
-            rounds=1,
         )
-        table.add(name, *map("{:.1f} / {:.2f}".format, first, warm))
+        cells = []
+        for job, first in zip(jobs, timed(*jobs), strict=True):
+            # Compiling is a small part of a long call, so that is not repeated.
+            cells.append(f"{first:.1f} / {timed(job)[0]:.2f}" if first < 20 else f"{first:.0f} / –")
+        table.add(name, *cells)
 
 
 def helpers(args: argparse.Namespace) -> None:
