@@ -42,7 +42,7 @@ def spread(function: Callable[[Any, Any], Any], shared: Any, batch: Any, *, chun
 
 
 def overlapped(function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
-    """`map`, with two calls in flight: XLA runs a solve's FFTs on one CPU thread, so one call leaves a core idle.
+    """`map`, with two calls in flight: one solve keeps little more than one of a CPU's cores busy.
 
     Several devices are busy enough with one, and must all be given their work in the same order.
     """
