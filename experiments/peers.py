@@ -62,7 +62,12 @@ def compare(
     rivals = (name, functools.partial(theirs, best), best), (ours, suites.method(ours), "default")
     for (label, method, setting), taken in zip(rivals, seconds, strict=True):
         table.add(
-            label, len(cases), quality(method, cases), 1e3 * taken, round(1e9 * taken / cases[0].blurry.size), setting
+            label,
+            len(cases),
+            quality(method, cases),
+            1e3 * taken,
+            round(1e9 * taken / cases[0].blurry.size),
+            str(setting),
         )
 
 

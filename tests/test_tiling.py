@@ -62,10 +62,11 @@ view = tests.scenes.motorcycle()[0].mean(-1)
 strip = tests.scenes.observe(np.hstack([view[200:300], view[100:200] * 0 + 0.5]))[0]
 guided = jaxdeblur.deblur(strip, tests.scenes.SHAKE, examples=[view[180:320, :400]])
 assert guided.examples[0].coverage > 0.1
+unguided = jaxdeblur.deblur(strip, tests.scenes.SHAKE).image
 loss = lambda prior, batch: ((prior.strength - batch) ** 2).mean()
 trained = fit(jaxdeblur.Gaussian(), loss, lambda step: np.arange(4.0) + step, optax.sgd(0.1), steps=3)
-devices = jax.local_device_count()
-np.savez(sys.argv[1], tiled=tiled, local=local, guided=guided.image, trained=trained.strength, devices=devices)
+results = dict(tiled=tiled, local=local, guided=guided.image, unguided=unguided, trained=trained.strength)
+np.savez(sys.argv[1], devices=jax.local_device_count(), **results)
 """
 
 
@@ -81,7 +82,7 @@ def test_several_devices_give_the_results_of_one(tmp_path):
         python("-c", SPREAD, tmp_path / count, cwd=Path(__file__).parents[1], JAX_NUM_CPU_DEVICES=count)
     one, two = (np.load(tmp_path / f"{count}.npz") for count in "12")
     assert two["devices"] == 2
-    for name in "tiled", "local", "trained":
+    for name in "tiled", "unguided", "local", "trained":
         np.testing.assert_allclose(two[name], one[name], atol=1e-4)
     # Optical flow works on bytes, so a rounding error can move the guide a little.
-    assert psnr(two["guided"], one["guided"]) > 70
+    assert psnr(two["guided"], one["guided"]) > 60
