@@ -6,7 +6,7 @@ take the picture to be periodic, so they get an edge-tapered margin, which is no
 the levin cases, or on four of them for deepinv; times are warm, on the first case.
 
 skimage   Wiener and Richardson–Lucy
-scico     isotropic TV by ADMM
+scico     isotropic TV by ADMM; also with its set-up timed, and against ours told the noise, tuned and set up alike
 deepinv   EPLL, with our mixture in place of the one that it would download
 em        fit_gmm against scikit-learn and gmmx. gmmx deadlocks on two cores unless NPROC=4 is in the environment.
 """
@@ -44,31 +44,46 @@ def tapered(case: suites.Case) -> tuple[np.ndarray, tuple[slice, ...]]:
 
 
 def compare(
-    args: argparse.Namespace, ours: str, name: str, prepare: Prepare, settings: Iterable, every: int = 1
+    args: argparse.Namespace,
+    ours: str,
+    name: str,
+    prepare: Prepare,
+    settings: Iterable,
+    *,
+    every: int = 1,
+    alike: dict[str, jd.AbstractSolver] | None = None,
 ) -> None:
+    """The peer at its best against `deblur`'s default, and against the first of `alike` that is at least as sharp."""
+
     def theirs(setting: Any, case: suites.Case) -> np.ndarray:
         padded, frame = tapered(case)
         return np.asarray(prepare(padded, case.psf, setting)())[frame]
 
+    def told(case: suites.Case) -> jd.Observation:
+        return jd.Observation(case.blurry, case.psf, noise=0.01)
+
     def quality(method: Callable[[suites.Case], np.ndarray], cases: list[suites.Case]) -> float:
         return suites.scores(method, cases)[:, 0].mean()
 
-    cases = list(suites.suite(args.data, "levin"))[::every]
+    cases, default = list(suites.suite(args.data, "levin"))[::every], suites.method(ours)
     best = max(settings, key=lambda setting: quality(functools.partial(theirs, setting), cases[::3]))
-    jobs = prepare(tapered(cases[0])[0], cases[0].psf, best), functools.partial(suites.method(ours), cases[0])
-    _, seconds = harness.race(*jobs, rounds=9 if every == 1 else 1)
+    target = quality(functools.partial(theirs, best), cases)
+    rows = [
+        (name, target, str(best), prepare(tapered(cases[0])[0], cases[0].psf, best)),
+        (ours, quality(default, cases), "default", functools.partial(default, cases[0])),
+    ]
+    if alike:
+        padded, _ = tapered(cases[0])
+        rows.append((f"{name}, set up anew", target, str(best), lambda: prepare(padded, cases[0].psf, best)()))
+    for setting, solver in (alike or {}).items():
+        if (score := quality(lambda case, solver=solver: solver(told(case)).image, cases)) >= target:
+            rows.append((f"{ours}, treated as the peer", score, setting, functools.partial(solver, told(cases[0]))))
+            break
+    _, seconds = harness.race(*(job for *_, job in rows), rounds=9 if every == 1 else 1)
     columns = "method", "cases", "PSNR", "ms", "ns a pixel", "setting"
     table = harness.Table(args.output / f"peer-{name.replace(' ', '-')}.md", *columns)
-    rivals = (name, functools.partial(theirs, best), best), (ours, suites.method(ours), "default")
-    for (label, method, setting), taken in zip(rivals, seconds, strict=True):
-        table.add(
-            label,
-            len(cases),
-            quality(method, cases),
-            1e3 * taken,
-            round(1e9 * taken / cases[0].blurry.size),
-            str(setting),
-        )
+    for (label, score, setting, _), taken in zip(rows, seconds, strict=True):
+        table.add(label, len(cases), score, 1e3 * taken, round(1e9 * taken / cases[0].blurry.size), setting)
 
 
 def skimage(args: argparse.Namespace) -> None:
@@ -102,7 +117,12 @@ def scico(args: argparse.Namespace) -> None:
             subproblem_solver=admm.CircularConvolveSolver(),
         ).solve
 
-    compare(args, "tv", "scico TV", prepare, itertools.product([7e-4, 1e-3], [0.01, 0.03], [5, 10, 30]))
+    alike = {
+        f"strength {strength}, iterations {count}": jd.Majorisation(jd.TotalVariation(strength), iterations=count)
+        for count, strength in itertools.product([1, 2, 3, 5], [9.0, 13.0, 18.0])
+    }
+    settings = itertools.product([1e-3, 1.5e-3], [0.03, 0.06], [3, 5, 10])
+    compare(args, "tv", "scico TV", prepare, settings, alike=alike)
 
 
 def deepinv(args: argparse.Namespace) -> None:
