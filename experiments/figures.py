@@ -24,7 +24,7 @@ def frontier(args: argparse.Namespace) -> None:
     ours = {name: (times[name], quality[name]) for name in times if name in quality and name != "hyper-laplacian"}
     peers = {"HQS + FFDNet": (times["peer"], PEER_PSNR)}
     for path in args.output.glob("peer-*.md"):
-        name, cases, score, _, nanoseconds = harness.read_table(path)[0]
+        name, cases, score, _, nanoseconds, _ = harness.read_table(path)[0]
         peers[name if cases == "32" else f"{name}\n({cases} of 32 cases)"] = float(nanoseconds), float(score)
     figure, axis = plt.subplots(figsize=(8, 4.5), layout="constrained")
     for points, style, legend in (ours, "oC0", "jaxdeblur"), (peers, "sC7", "peers"):
