@@ -27,11 +27,11 @@ def frontier(args: argparse.Namespace) -> None:
         name, cases, score, _, nanoseconds, _ = harness.read_table(path)[0]
         peers[name if cases == "32" else f"{name}\n({cases} of 32 cases)"] = float(nanoseconds), float(score)
     figure, axis = plt.subplots(figsize=(8, 4.5), layout="constrained")
-    groups = (ours, "oC0", "jaxdeblur", "right", "bottom"), (peers, "sC7", "peers", "center", "top")
+    groups = (ours, "oC0", "jaxdeblur", "left", "center"), (peers, "sC7", "peers", "center", "top")
     for points, style, legend, across, down in groups:
         axis.plot(*zip(*points.values(), strict=True), style, label=legend)
         for name, place in points.items():
-            offset = (0, -6) if down == "top" else (-2, 3)
+            offset = (0, -6) if down == "top" else (6, -1)
             axis.annotate(name, place, offset, textcoords="offset points", ha=across, va=down, fontsize=9)
     axis.set(xscale="log", xlabel="nanoseconds a pixel on two CPU cores", ylabel="PSNR on levin, dB")
     axis.margins(0.12)
