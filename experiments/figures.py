@@ -26,7 +26,7 @@ def frontier(args: argparse.Namespace) -> None:
     for path in args.output.glob("peer-*.md"):
         name, cases, score, _, nanoseconds, _ = harness.read_table(path)[0]
         peers[name if cases == "32" else f"{name}\n({cases} of 32 cases)"] = float(nanoseconds), float(score)
-    figure, axis = plt.subplots(figsize=(8, 4.5), layout="constrained")
+    figure, axis = plt.subplots(figsize=(8, 6), layout="constrained")
     groups = (ours, "oC0", "jaxdeblur", "left", "center"), (peers, "sC7", "peers", "center", "top")
     for points, style, legend, across, down in groups:
         axis.plot(*zip(*points.values(), strict=True), style, label=legend)
