@@ -105,7 +105,7 @@ def _spans(side: int, psf_size: int, largest: int) -> list[Span]:
         return 1 + max(math.ceil((side - length) / step), 0), step
 
     grids = [grid for grid in _GRID_SIDES if psf_size + min(side, 2 * margin) < grid <= max(largest, 7 * psf_size)]
-    # Of two layouts that cover as much, the one with smaller tiles stays in cache, and is a quarter faster.
+    # Of two layouts that cover as much, the one with smaller tiles is faster, by up to a quarter or so.
     grid = min(grids, key=lambda grid: (layout(grid)[0] * grid, grid))
     count, step = layout(grid)
     edges = [0, *(n * step + margin for n in range(1, count)), side]

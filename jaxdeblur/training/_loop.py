@@ -41,8 +41,8 @@ def fit(
     """
     parameters, static = eqx.partition(model, eqx.is_inexact_array)
     state = (parameters, optimiser.init(parameters))  # pyright: ignore[reportArgumentType]
-    # The norm tells one starting model from another, and is rounded so that it is the same on any machine.
-    run, done = f"{run}, {steps} steps from weights of norm {optax.tree.norm(parameters):.4g}", 0
+    # Even brief training moves the weights' sum, so it tells starting models apart. Rounding hides machines' errors.
+    run, done = f"{run}, {steps} steps from weights that sum to {optax.tree.sum(parameters):.4g}", 0
     if checkpoint is not None and checkpoint.exists():
         state, done = _read_checkpoint(checkpoint, state, run)
 
