@@ -19,7 +19,7 @@ import synthetic
 from skimage import data
 
 import jaxdeblur as jd
-from jaxdeblur import _restore, _tiling
+from jaxdeblur.pipeline import _restore, _tiling
 
 
 def examples(args: argparse.Namespace) -> None:

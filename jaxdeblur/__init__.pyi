@@ -1,8 +1,3 @@
-from ._blind import estimate_psf as estimate_psf
-from ._deblur import ExampleUse as ExampleUse
-from ._deblur import Result as Result
-from ._deblur import deblur as deblur
-from ._methods import load as load
 from .optics import AdaptiveNoise as AdaptiveNoise
 from .optics import Observation as Observation
 from .optics import PSFGrid as PSFGrid
@@ -12,6 +7,11 @@ from .optics import crop_like as crop_like
 from .optics import data_step as data_step
 from .optics import estimate_noise as estimate_noise
 from .optics import psf as psf
+from .pipeline import ExampleUse as ExampleUse
+from .pipeline import Result as Result
+from .pipeline import deblur as deblur
+from .pipeline import load as load
+from .pipeline._blind import estimate_psf as estimate_psf
 from .priors import GMM as GMM
 from .priors import AbstractConcavePrior as AbstractConcavePrior
 from .priors import AbstractGradientPrior as AbstractGradientPrior

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import jaxdeblur
-from jaxdeblur import _deblur
+from jaxdeblur.pipeline import _deblur
 
 ROOT = Path(__file__).parent.parent
 PAGES = {path.name: path.read_text(encoding="utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}

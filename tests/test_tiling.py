@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import jaxdeblur
-from jaxdeblur import _restore
-from jaxdeblur._tiling import plan_tiles
+from jaxdeblur.pipeline import _restore
+from jaxdeblur.pipeline._tiling import plan_tiles
 from tests.scenes import SHAKE, motorcycle, psnr, python, scene
 
 

@@ -10,7 +10,7 @@ import optax
 import pytest
 
 import jaxdeblur
-from jaxdeblur._methods import choose
+from jaxdeblur.pipeline import choose
 from tests.scenes import METHODS, SHAKE, observe, python, scene
 
 BLURRY = observe(scene(40, 44))[0]

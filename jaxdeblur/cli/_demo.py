@@ -7,8 +7,8 @@ import numpy as np
 from skimage import data
 
 from .. import files
-from .._deblur import deblur
 from ..optics import blur, crop_like, psf
+from ..pipeline import deblur
 from ._terminal import progress_bar, say
 
 _NOISE = 0.02

@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 
 from .. import files
-from .._deblur import Result, deblur
-from .._devices import overlapped
-from .._methods import choose, load, solver_for
+from ..devices import overlapped
 from ..optics import PSFGrid, prepare_psf
 from ..optics import psf as shapes
+from ..pipeline import Result, choose, deblur, load, solver_for
 from ..solvers import AbstractSolver, Unrolled
 
 _SHAPES = {"gaussian": shapes.gaussian, "disc": shapes.disc, "disk": shapes.disc, "motion": shapes.motion}

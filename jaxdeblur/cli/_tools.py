@@ -24,7 +24,7 @@ def write_psf(
     light: str,
     force: bool,
 ) -> None:
-    from .._blind import estimate_psf
+    from ..pipeline._blind import estimate_psf
 
     check_replaceable(output, force)
     (files.check_folder if output.suffix.lower() in files.TEXT else files.check_writable)(output)

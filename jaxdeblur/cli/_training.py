@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from .. import files, training
-from .._methods import load
+from ..pipeline import load
 from ..priors import PatchShape
 from ..solvers import GradNet, GradNetParameters, Unrolled
 from ..storage import save

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from .._checks import MAX_PIXELS
+from ..pipeline import MAX_PIXELS
 
 Depth = Literal["8", "16", "float"]
 DTYPES: dict[Depth, np.dtype] = {"8": np.dtype(np.uint8), "16": np.dtype(np.uint16), "float": np.dtype(np.float32)}

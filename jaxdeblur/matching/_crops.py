@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from jaxtyping import Array
 
-from .._devices import spread
+from ..devices import spread
 from ..priors import CROP, GMM, LocalPriors
 from ..solvers import LocalEPLL
 from ._pictures import smoothed

@@ -12,7 +12,7 @@ import numpy as np
 import optax
 from jaxtyping import Array
 
-from .._devices import replicated, sharded
+from ..devices import replicated, sharded
 from ..storage import replacing
 
 CHECKPOINT_SECONDS = 60

@@ -8,7 +8,7 @@ import pytest
 import safetensors.numpy
 
 import jaxdeblur
-from jaxdeblur._methods import METHODS
+from jaxdeblur.pipeline import METHODS
 from jaxdeblur.storage import replacing
 
 

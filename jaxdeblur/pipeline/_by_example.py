@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 from jaxtyping import ArrayLike
 
-from . import matching
+from .. import matching
+from ..estimation import edge_softness, rescaled
+from ..optics import estimate_noise, mean_kernel, prepare_psf
+from ..priors import Guide, LocalPriors
+from ..solvers import LocalEPLL, Unrolled
 from ._checks import checked_picture
 from ._methods import choose
 from ._problem import Problem, TileData
 from ._restore import Progress, restore, restore_tile
 from ._tiling import Tile
-from .estimation import edge_softness, rescaled
-from .optics import estimate_noise, mean_kernel, prepare_psf
-from .priors import Guide, LocalPriors
-from .solvers import LocalEPLL, Unrolled
 
 SHORTLIST = 6
 """The most examples that are aligned or indexed. With more, thumbnails choose among them."""

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from .optics import PSF, PSFGrid, fast_size, is_concrete
+from ..optics import PSF, PSFGrid, fast_size, is_concrete
 
 # Sides of a tile's FFT grid. Those past _USUAL_LIMIT are for long blurs, whose overlap would swamp a smaller tile.
 _GRID_SIDES = (192, 384, 576, 768, 800, 960, 1152, 1536, 1920, 2304, 3072, 3840, 4608, 6144)

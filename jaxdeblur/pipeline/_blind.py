@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import ArrayLike
 
+from .. import estimation, matching
+from ..optics import Caution, PSFGrid, estimate_noise, is_concrete, prepare_psf
+from ..optics.psf import MAX_SIZE
 from . import _checks as checks
-from . import estimation, matching
 from ._by_example import place_examples
 from ._methods import choose
 from ._problem import Problem
 from ._survey import CLIPPING_BAND, PSF_ERROR
-from .optics import Caution, PSFGrid, estimate_noise, is_concrete, prepare_psf
-from .optics.psf import MAX_SIZE
 
 _SHARP = 0.8
 """Edges no softer than this many pixels are sharp."""

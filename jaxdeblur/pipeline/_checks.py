@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from .optics import is_concrete
+from ..optics import is_concrete
 
 MAX_PIXELS = 500_000_000
 MAX_EXAMPLES = 1000

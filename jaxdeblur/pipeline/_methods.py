@@ -7,8 +7,8 @@ from collections.abc import Callable
 import equinox as eqx
 import jax
 
-from . import optics, priors, solvers, storage
-from .solvers import AbstractSolver
+from .. import optics, priors, solvers, storage
+from ..solvers import AbstractSolver
 
 METHODS: dict[str, Callable[[], AbstractSolver]] = {
     "unrolled": solvers.Unrolled,

@@ -10,11 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from ._devices import overlapped, spread
-from ._problem import Problem, TileData
-from ._survey import CLIPPING_BAND, Survey
-from ._tiling import Tile, plan_tiles
-from .optics import (
+from ..devices import overlapped, spread
+from ..optics import (
     NOISE_FLOOR,
     Caution,
     Observation,
@@ -27,7 +24,10 @@ from .optics import (
     with_extra_noise,
     without_halos,
 )
-from .solvers import AbstractSolver
+from ..solvers import AbstractSolver
+from ._problem import Problem, TileData
+from ._survey import CLIPPING_BAND, Survey
+from ._tiling import Tile, plan_tiles
 
 Progress = Callable[[int, int], None]
 """Called with the tiles done and the tiles in all."""

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Array
 
+from ..optics import Caution, PSFGrid, float_dtype, is_concrete
 from ._survey import PSF_ERROR, Survey, survey
 from ._tiling import Tile
-from .optics import Caution, PSFGrid, float_dtype, is_concrete
 
 
 class TileData(NamedTuple):

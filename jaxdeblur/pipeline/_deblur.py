@@ -10,12 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike
 
+from ..optics import PSF, PSFGrid, float_dtype, is_concrete, prepare_psf, resized
+from ..solvers import AbstractSolver, LocalEPLL, Unrolled
 from . import _checks as checks
 from ._methods import choose
 from ._problem import Problem
 from ._restore import Progress, restore
-from .optics import PSF, PSFGrid, float_dtype, is_concrete, prepare_psf, resized
-from .solvers import AbstractSolver, LocalEPLL, Unrolled
 
 
 @dataclasses.dataclass(frozen=True)

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike
 
-from .optics import PSF, all_kernels, coarseness, float_dtype, noise_of_blocks, quantile, sample_blocks
+from ..optics import PSF, all_kernels, coarseness, float_dtype, noise_of_blocks, quantile, sample_blocks
 
 _PILE_UP = 5
 """The fewest pixels at the maximum that can be clipping."""
