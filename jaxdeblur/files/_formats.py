@@ -35,6 +35,20 @@ READABLE = frozenset(_READERS)
 WRITABLE = frozenset([*_DEPTHS, *_FITS, ".npy"])
 
 
+def suffix_of(path: Path) -> str:
+    """The lower-case suffix that names the format, which may have two parts, as .fits.gz has."""
+    double = "".join(path.suffixes[-2:]).lower()
+    return double if double in READABLE else path.suffix.lower()
+
+
+def output_name(source: Path, suffix: str | None = None) -> str:
+    """The name that a folder run gives: the source's own, unless `suffix` is given or its format is read only."""
+    own = suffix_of(source)
+    if suffix is None and own in WRITABLE:
+        return source.name
+    return f"{source.name[: len(source.name) - len(own)]}.{(suffix or 'tif').lstrip('.')}"
+
+
 def list_pictures(paths: Iterable[Path]) -> list[Path]:
     """Files as they are, and for a folder the pictures directly in it that are not hidden."""
     found = []
