@@ -13,36 +13,8 @@ import tifffile
 from PIL import Image
 
 import jaxdeblur
-from jaxdeblur.cli import main
-from tests.scenes import SHAKE, motorcycle, observe, psnr, python, scene
-
-BLURRY, SHARP = observe(scene())
-QUICK = ["--psf", "k.npy", "--method", "wiener"]
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    """The command line in this process, in a folder that holds a.png and its PSF."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(signal, "signal", lambda *_: None)
-    np.save("k.npy", SHAKE)
-    Image.fromarray(np.uint8(255 * BLURRY.clip(0, 1))).save("a.png")
-
-    def run(*arguments, status=0):
-        monkeypatch.setattr(sys, "argv", ["jaxdeblur", *arguments])
-        with pytest.raises(SystemExit) as stopped:
-            main()
-        captured = capsys.readouterr()
-        assert (stopped.value.code or 0) == status, captured.err
-        return captured
-
-    return run
-
-
-def folder_of(*names):
-    Path("in").mkdir()
-    for name in names:
-        Path("in", name).write_bytes(Path("a.png").read_bytes())
+from tests.cli.commands import BLURRY, QUICK, SHARP, folder_of
+from tests.scenes import motorcycle, psnr, python, scene
 
 
 @pytest.mark.parametrize("options", [[], ["--light", "linear"], ["--noise", "2.6", "--saturation", "inf"]])
