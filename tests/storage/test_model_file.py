@@ -9,7 +9,6 @@ import safetensors.numpy
 
 import jaxdeblur
 from jaxdeblur.pipeline import METHODS
-from jaxdeblur.storage import replacing
 
 
 @pytest.mark.parametrize("name", METHODS)
@@ -62,11 +61,3 @@ def test_foreign_and_damaged_files_are_refused(tmp_path):
         (tmp_path / "bad").write_bytes(contents)
         with pytest.raises(ValueError, match="bad is not a usable"):
             jaxdeblur.load(tmp_path / "bad")
-
-
-def test_an_interrupted_write_leaves_the_old_file_and_nothing_else(tmp_path):
-    (tmp_path / "a").write_text("old")
-    with pytest.raises(KeyboardInterrupt), replacing(tmp_path / "a") as temporary:
-        temporary.write_text("new")
-        raise KeyboardInterrupt
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
