@@ -1,7 +1,6 @@
 """The commands and their options."""
 
 import gc
-import signal
 import sys
 from pathlib import Path
 from typing import Annotated, Literal
@@ -9,6 +8,9 @@ from typing import Annotated, Literal
 import typer
 from typer import Argument, Option
 
+from . import _signals
+from ._errors import explain
+from ._patterns import expanded
 from ._terminal import say
 
 _SETTINGS = {"rich_markup_mode": None, "add_completion": False, "pretty_exceptions_enable": False}
@@ -34,7 +36,7 @@ Light = Annotated[Literal["stored", "linear"], Option(help="Work on a photo's st
 @app.command()
 def deblur(
     inputs: Annotated[list[Path], Argument(help="Pictures, or folders of them.")],
-    output: Annotated[Path, Option("--output", "-o", help="A file for one picture, or a folder.")],
+    output: Annotated[str, Option("--output", "-o", metavar="PATH", help="A file for one picture, or a folder/.")],
     psf: Annotated[str | None, Option(help=f"{_PSF_HELP} Default: estimated.")] = None,
     example: Examples = None,
     method: Annotated[
@@ -64,14 +66,21 @@ def deblur(
     process: Annotated[int | None, Option(min=0, help="This process's number, from 0.")] = None,
 ) -> None:
     """Restore pictures."""
-    from . import _batch, _restoring, _runtime
+    with _signals.deferred():
+        from . import _batch, _plan, _restoring, _runtime
 
-    index, count = _runtime.start(coordinator, processes, process)
-    jobs = _batch.plan(inputs, output, suffix=suffix, force=force, skip_existing=skip_existing, share=(index, count))
-    plain = {"noise": noise, "saturation": saturation, "channels": channels, "light": light, "depth": depth}
-    settings = _restoring.Settings.read(psf, example or [], method, model, passes, mask, **plain)
-    if not _batch.run(jobs, settings, json=json):
-        raise typer.Exit(1)
+        share = _runtime.Share.read(coordinator, processes, process)
+        plan = _plan.make_plan(
+            expanded(inputs), output, suffix=suffix, force=force, skip_existing=skip_existing, share=share
+        )
+
+        def set_up() -> _restoring.Settings:
+            _runtime.start(share)
+            plain = {"noise": noise, "saturation": saturation, "channels": channels, "light": light, "depth": depth}
+            return _restoring.Settings.read(psf, expanded(example), method, model, passes, mask, **plain)
+
+        if not _batch.run(plan, set_up, json=json):
+            raise typer.Exit(1)
 
 
 @app.command()
@@ -99,7 +108,7 @@ def psf(
     from . import _runtime, _tools
 
     _runtime.start()
-    _tools.write_psf(picture, output, size, example or [], grid, measured, oversample, light, force)
+    _tools.write_psf(picture, output, size, expanded(example), grid, measured, oversample, light, force)
 
 
 @app.command()
@@ -136,7 +145,7 @@ def gmm(
     """A Gaussian mixture of patch-pyramids, for epll."""
     from . import _training
 
-    with _training.session(pictures, output, force) as run:
+    with _training.session(expanded(pictures), output, force) as run:
         run.gmm(width, layers, components, patches, steps, seed)
 
 
@@ -154,7 +163,7 @@ def gradnet(
     """Jin's GradNet. Repeat the command to resume a run that was stopped."""
     from . import _training
 
-    with _training.session(pictures, output, force) as run:
+    with _training.session(expanded(pictures), output, force) as run:
         run.gradnet(greedy_steps, steps, stages, start, seed)
 
 
@@ -174,14 +183,13 @@ def unrolled(
     """The default method's network. Repeat the command to resume a run that was stopped."""
     from . import _training
 
-    with _training.session(pictures, output, force) as run:
+    with _training.session(expanded(pictures), output, force) as run:
         run.unrolled(steps, start, add_blocks, rate, seed)
 
 
 def main() -> None:
-    """Run the command line. Any failure that a user can cause ends in one line and a non-zero status."""
-    # A polite kill unwinds as Ctrl-C does, and so removes any half-written file.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    """Run the command line. Any failure ends in one line and a non-zero status."""
+    _signals.install()
     # Importing and tracing make many objects and little garbage; frequent collections would only slow the start.
     gc.set_threshold(50_000)
     try:
@@ -189,6 +197,10 @@ def main() -> None:
     except typer.TyperException as error:
         say(f"jaxdeblur: {error.format_message()}")
         sys.exit(2)
-    except (ValueError, OSError, MemoryError) as error:
-        say(f"jaxdeblur: {error}")
+    except Exception as error:
+        # A library may turn the interruption into an error of its own.
+        if not _signals.received():
+            say(f"jaxdeblur: {explain(error)}")
         sys.exit(1)
+    finally:
+        _signals.exit_if_received()

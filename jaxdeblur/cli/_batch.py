@@ -1,117 +1,144 @@
-"""Many files in, many out: names are settled first, and reading and writing overlap with computing."""
+"""Many files in, many out. Reading and writing overlap with computing, and no file's fault reaches another.
 
-import json as json_format
+The work is done in other threads, because Python acts on a signal only in the main one, and only between calls into
+XLA or a codec, which can take minutes.
+"""
+
+import contextlib
+import threading
 import time
-import unicodedata
-from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import Any
 
 from .. import files
-from ._restoring import Settings, check_replaceable, describe
-from ._terminal import progress_bar, say
+from ..storage import discard_unfinished
+from . import _signals
+from ._plan import Job, Plan
+from ._report import BatchReport
+from ._restoring import Settings
+from ._terminal import Report, progress_bar, say
+
+_POLL = 0.1
+_GRACE = 2.0
+"""Seconds that an interrupted run gives a finished picture to reach the disk."""
 
 
-class Job(NamedTuple):
-    source: Path
-    target: Path
-    done: bool = False
-
-
-def plan(
-    inputs: Sequence[Path],
-    output: Path,
-    *,
-    suffix: str | None,
-    force: bool,
-    skip_existing: bool,
-    share: tuple[int, int],
-) -> list[Job]:
-    """This process's `share` of the jobs. Whatever can be refused before any work is refused here."""
-    sources = files.list_pictures(inputs)
-    named_file = output.suffix.lower() in files.READABLE and not output.is_dir()
-    if len(inputs) > 1 or inputs[0].is_dir() or output.is_dir() or not output.suffix:
-        if named_file and len(sources) > 1:
-            raise ValueError(f"{output}: {len(sources)} pictures need a folder to go to, not one file")
-        targets = [output if named_file else output / _name_for(source, suffix) for source in sources]
-    else:
-        targets = [output]
-    claimed: dict[str, Path] = {}
-    for source, target in zip(sources, targets, strict=True):
-        # Names that differ only in case or in Unicode form are one file on macOS and Windows.
-        key = unicodedata.normalize("NFC", target.name).casefold()
-        if key in claimed:
-            raise ValueError(f"{claimed[key]} and {source} would both be written to {target}; rename one")
-        claimed[key] = source
-    if targets[0] != output:
-        output.mkdir(parents=True, exist_ok=True)
-    jobs = []
-    for source, target in list(zip(sources, targets, strict=True))[share[0] :: share[1]]:
-        done = skip_existing and target.exists() and not (source.exists() and target.samefile(source))
-        if not done:
-            check_replaceable(target, force)
-            files.check_writable(target)
-        jobs.append(Job(source, target, done))
-    return jobs
-
-
-def _name_for(source: Path, suffix: str | None) -> str:
-    if suffix is not None:
-        return f"{source.stem}.{suffix.lstrip('.')}"
-    return source.name if source.suffix.lower() in files.WRITABLE else f"{source.stem}.tif"
-
-
-def run(jobs: Sequence[Job], settings: Settings, *, json: bool) -> bool:
-    """Do every job, whatever becomes of the others. Returns whether all succeeded."""
-    records: dict[Job, dict[str, Any]] = {
-        job: {"input": str(job.source), "output": str(job.target), "status": "skipped"} for job in jobs
-    }
-    waiting = [job for job in jobs if not job.done]
-    if len(waiting) < len(jobs):
-        say(f"Skipping {len(jobs) - len(waiting)} of {len(jobs)} pictures, whose outputs exist")
-
-    def fail(job: Job, error: Exception) -> None:
-        message = str(error) if str(error).startswith((str(job.source), str(job.target))) else f"{job.source}: {error}"
-        records[job] |= {"status": "failed", "error": message}
-        say(f"jaxdeblur: {message}")
-
-    def write(job: Job, picture: files.Picture, began: float) -> None:
-        try:
-            clipped = files.write_picture(job.target, picture, settings.depth)
-        except ValueError as error:
-            return fail(job, error)
-        records[job] |= {"status": "done", "clipped_pixels": clipped, "seconds": round(time.perf_counter() - began, 3)}
-        for line in describe(records[job]):
-            say(line)
-
-    with ThreadPoolExecutor(1) as reader, ThreadPoolExecutor(1) as writer, progress_bar() as report:
-        reads = (reader.submit(files.read_picture, job.source) for job in waiting)
-        upcoming = next(reads, None)
-        writing: Future[None] | None = None
-        for number, job in enumerate(waiting):
-            reading, upcoming = upcoming, next(reads, None)
-            assert reading is not None
-
-            def advance(share: float, number: int = number, job: Job = job) -> None:
-                report(number + share, len(waiting), job.source.name)
-
-            advance(0)
-            began = time.perf_counter()
+def run(plan: Plan, set_up: Callable[[], Settings], *, json: bool) -> bool:
+    """Do every job, whatever becomes of the others. Returns whether all succeeded. Signals must be deferred."""
+    report, worker = BatchReport(plan), ThreadPoolExecutor(1)
+    try:
+        with progress_bar() as progress:
+            batch = _Batch(plan, report, progress)
+            working = worker.submit(batch.work, set_up)
             try:
-                picture = reading.result()
-                files.check_writable(job.target, picture, settings.depth)
-                picture, findings = settings.restore(picture, advance)
-            except (ValueError, OSError, MemoryError) as error:
-                fail(job, error)
-                continue
-            records[job] |= findings
-            # One picture at most waits to be written, which bounds the memory.
-            if writing is not None:
-                writing.result()
-            writing = writer.submit(write, job, picture, began)
-        if writing is not None:
-            writing.result()
-    if json:
-        print(json_format.dumps(list(records.values()), indent=1))
-    return all(record["status"] != "failed" for record in records.values())
+                while not wait([working], _POLL).done:
+                    if _signals.received():
+                        raise KeyboardInterrupt
+                working.result()
+            except KeyboardInterrupt:
+                batch.stop()
+                raise
+    except KeyboardInterrupt:
+        report.close(as_json=json)
+        raise
+    finally:
+        worker.shutdown(wait=False)
+    report.close(as_json=json)
+    return report.succeeded
+
+
+class _Batch:
+    def __init__(self, plan: Plan, report: BatchReport, progress: Report) -> None:
+        self.plan, self.report, self.progress = plan, report, progress
+        self.stopping = threading.Event()
+        self.writing: list[Future[None]] = []
+
+    def work(self, set_up: Callable[[], Settings]) -> None:
+        self.progress(0, 1, "Starting")
+        settings, jobs = set_up(), self._wanted_jobs()
+        with ThreadPoolExecutor(1) as reader, ThreadPoolExecutor(1) as writer:
+            reads = (reader.submit(files.read_picture, job.source) for job in jobs)
+            upcoming = next(reads, None)
+            for number, job in enumerate(jobs):
+                self._check_running()
+                reading, upcoming = upcoming, next(reads, None)
+                assert reading is not None
+                self.report.start(job)
+                with self._contained(job):
+                    self._restore(job, reading, settings, writer, self._progress_of(job, number, len(jobs)))
+
+    def stop(self) -> None:
+        self.stopping.set()
+        if wait(self.writing, _GRACE).not_done:
+            discard_unfinished()
+            # The file may have been moved into place just before, and then the report must say so.
+            wait(self.writing, _POLL)
+
+    def _wanted_jobs(self) -> list[Job]:
+        jobs = []
+        for job in self.plan.jobs:
+            if self.plan.wanted(job):
+                jobs.append(job)
+            else:
+                self.report.skip(job)
+        self._check_running()
+        self.plan.prepare(jobs)
+        if skipped := len(self.plan.jobs) - len(jobs):
+            say(f"Skipping {skipped} of {len(self.plan.jobs)} pictures, whose outputs exist")
+        return jobs
+
+    def _progress_of(self, job: Job, number: int, count: int) -> Callable[[float, str], None]:
+        name = job.source.name + (f" ({number + 1} of {count})" if count > 1 else "")
+
+        def advance(share: float, stage: str) -> None:
+            self._check_running()
+            self.progress(number + share, count, f"{name}, {stage}")
+
+        return advance
+
+    def _restore(
+        self,
+        job: Job,
+        reading: Future[files.Picture],
+        settings: Settings,
+        writer: ThreadPoolExecutor,
+        advance: Callable[[float, str], None],
+    ) -> None:
+        began = time.perf_counter()
+        advance(0, "reading")
+        picture = reading.result()
+        files.check_writable(job.target, picture, settings.depth)
+        advance(0, "estimating the PSF" if settings.psf is None else "restoring")
+        picture, findings = settings.restore(picture, lambda share: advance(share, "restoring"))
+        # One picture at most waits to be written, which bounds the memory.
+        for previous in self.writing:
+            previous.result()
+        advance(1, "writing")
+        self.writing = [writer.submit(self._write, job, picture, settings, findings, began)]
+
+    def _write(
+        self, job: Job, picture: files.Picture, settings: Settings, findings: dict[str, Any], began: float
+    ) -> None:
+        with self._contained(job):
+            # Hours may have passed since the plan was checked, and someone else may have written the file.
+            if not self.plan.wanted(job):
+                return self.report.skip(job)
+            clipped = files.write_picture(job.target, picture, settings.depth)
+            seconds = round(time.perf_counter() - began, 3)
+            self.report.finish(job, findings | {"clipped_pixels": clipped, "seconds": seconds})
+
+    def _check_running(self) -> None:
+        if self.stopping.is_set() or _signals.received():
+            raise KeyboardInterrupt
+
+    @contextlib.contextmanager
+    def _contained(self, job: Job) -> Iterator[None]:
+        try:
+            yield
+        except KeyboardInterrupt:
+            raise
+        # Not only Exception: a panic in a Rust library, or a library's sys.exit, is one file's fault too.
+        except BaseException as error:
+            if not self.stopping.is_set():
+                self.report.fail(job, error)

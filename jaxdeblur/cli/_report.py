@@ -1,0 +1,80 @@
+"""What became of each file of a batch, as lines for a person and as JSON. It can be closed at any moment."""
+
+import collections
+import json
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+from ._errors import explain
+from ._plan import Job, Plan
+from ._restoring import describe
+from ._terminal import say
+
+_ALWAYS_COUNTED = ("restored", "unchanged", "doubtful", "skipped", "failed")
+
+
+class BatchReport:
+    def __init__(self, plan: Plan) -> None:
+        self._plan, self._lock, self._closed = plan, threading.Lock(), False
+        self._records: dict[Job, dict[str, Any]] = {
+            job: {"input": str(job.source), "output": str(job.target), "status": "not reached"} for job in plan.jobs
+        }
+
+    @property
+    def succeeded(self) -> bool:
+        return all(record["status"] in ("done", "skipped") for record in self._records.values())
+
+    def start(self, job: Job) -> None:
+        """From here on a report must call the job interrupted, until it is told otherwise."""
+        self._update(job, {"status": "interrupted"}, [])
+
+    def skip(self, job: Job) -> None:
+        self._update(job, {"status": "skipped"}, [])
+
+    def finish(self, job: Job, findings: dict[str, Any]) -> None:
+        record = self._records[job] | findings | {"status": "done"}
+        self._update(job, record, list(describe(record)))
+
+    def fail(self, job: Job, error: BaseException) -> None:
+        message = explain(error)
+        if not message.startswith((f"{job.source}:", f"{job.target}:")):
+            message = f"{job.source}: {message}"
+        self._update(job, {"status": "failed", "error": message}, [f"jaxdeblur: {message}"])
+
+    def close(self, *, as_json: bool) -> None:
+        """Print the summary and the JSON. Threads that are still at work add nothing after this."""
+        with self._lock:
+            self._closed = True
+        for line in self._summary():
+            say(line)
+        if as_json:
+            print(json.dumps(list(self._records.values()), indent=1), flush=True)
+
+    def _update(self, job: Job, changes: dict[str, Any], lines: list[str]) -> None:
+        with self._lock:
+            if not self._closed:
+                self._records[job] |= changes
+                for line in lines:
+                    say(line)
+
+    def _summary(self) -> Iterator[str]:
+        outcomes: dict[str, list[str]] = {name: [] for name in _ALWAYS_COUNTED}
+        for record in self._records.values():
+            outcome = record.get("verdict", "restored") if record["status"] == "done" else record["status"]
+            outcomes.setdefault(outcome, []).append(record["input"])
+        # A lone file has had its line already, and a command that fails says one line only.
+        lone = len(self._records) == 1 and not self._plan.left_out and len(outcomes) == len(_ALWAYS_COUNTED)
+        if lone and (self._plan.folder is None or outcomes["failed"]):
+            return
+        reasons = collections.defaultdict(list)
+        for path, reason in self._plan.left_out:
+            reasons[reason].append(str(path))
+            outcomes["skipped"].append(str(path))
+        for reason, names in reasons.items():
+            yield f"Skipped ({reason}): {', '.join(names)}"
+        # In a long run, these files' own lines have scrolled away.
+        for outcome in "doubtful", "failed", "interrupted":
+            if outcomes.get(outcome):
+                yield f"{outcome.capitalize()}: {', '.join(outcomes[outcome])}"
+        yield ", ".join(f"{len(names)} {outcome}" for outcome, names in outcomes.items())
