@@ -138,5 +138,5 @@ def test_importing_is_lazy_and_changes_nothing():
         "before = dict(jax.config.values)\n"
         "jaxdeblur.deblur, jaxdeblur.EPLL\n"
         "assert before.items() <= jax.config.values.items() and not jax.live_arrays()\n"
-        "assert not {'cv2', 'OpenImageIO', 'skimage', 'PIL', 'astropy'} & set(sys.modules)",
+        "assert not {'cv2', 'imagecodecs', 'OpenEXR', 'skimage', 'PIL', 'astropy'} & set(sys.modules)",
     )

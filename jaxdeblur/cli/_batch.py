@@ -124,9 +124,10 @@ class _Batch:
             # Hours may have passed since the plan was checked, and someone else may have written the file.
             if not self.plan.wanted(job):
                 return self.report.skip(job)
-            clipped = files.write_picture(job.target, picture, settings.depth)
+            written = files.write_picture(job.target, picture, settings.depth)
             seconds = round(time.perf_counter() - began, 3)
-            self.report.finish(job, findings | {"clipped_pixels": clipped, "seconds": seconds})
+            notes = [*findings["notes"], *written.notes]
+            self.report.finish(job, findings | {"notes": notes, "clipped_pixels": written.clipped, "seconds": seconds})
 
     def _check_running(self) -> None:
         if self.stopping.is_set() or _signals.received():

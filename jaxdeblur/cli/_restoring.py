@@ -1,6 +1,7 @@
 """From the `deblur` command's options to calls of `deblur`, and from its results to a report."""
 
 import dataclasses
+import importlib.metadata
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,8 +14,13 @@ from ..optics import PSFGrid, prepare_psf
 from ..optics import psf as shapes
 from ..pipeline import Result, choose, deblur, load, solver_for
 from ..solvers import AbstractSolver, Unrolled
+from . import _mosaics
+from ._views import View, curve_to_undo, in_light
 
 _SHAPES = {"gaussian": shapes.gaussian, "disc": shapes.disc, "disk": shapes.disc, "motion": shapes.motion}
+_UNCHANGED = "Left unchanged"
+_THUMBNAIL = 256
+"""A page larger than this is a picture, and a PSF that does not fit in it is an error."""
 
 
 def parse_psf(text: str) -> np.ndarray | PSFGrid:
@@ -41,11 +47,6 @@ def check_replaceable(path: Path, force: bool) -> None:
         raise ValueError(f"{path}: it exists; pass --force to replace it")
 
 
-def working_values(page: files.Page, linear: bool) -> np.ndarray:
-    white = np.float32(files.full_scale(page.dtype))
-    return files.to_linear(page.pixels / white) * white if linear else page.pixels
-
-
 class ExampleFiles(Sequence[np.ndarray]):
     """Example pictures that are read only when they are asked for, so that a large folder is never all in memory."""
 
@@ -57,7 +58,9 @@ class ExampleFiles(Sequence[np.ndarray]):
 
     def __getitem__(self, index: Any) -> Any:
         picture = files.read_picture(self.paths[index])
-        return working_values(picture.pages[0], self.linear and picture.encoded)
+        # Beside a picture's stored values, a RAW example must keep its curve too.
+        curve = curve_to_undo(picture, "linear") if self.linear else None
+        return in_light(picture.pages[0].pixels, picture.pages[0].white, curve)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -97,32 +100,61 @@ class Settings:
 
     def restore(self, picture: files.Picture, advance: Callable[[float], None]) -> tuple[files.Picture, dict[str, Any]]:
         """The restored picture, and what was found, for the report."""
-        linear, count = self.light == "linear" and picture.encoded, len(picture.pages)
+        curve, count = curve_to_undo(picture, self.light), len(picture.pages)
 
         def restore_page(number: int) -> tuple[files.Page, dict[str, Any]]:
-            page = picture.pages[number]
-            white, level = np.float32(files.full_scale(page.dtype)), self.saturation
-            if linear and level is not None:
-                level = files.to_linear(np.asarray(level / white)) * white
-            result = deblur(
-                working_values(page, linear),
-                self.psf,
-                examples=ExampleFiles(self.examples, linear=linear),
-                method=self.solver,
-                noise=self.noise,
-                saturation=level,
-                mask=self.mask,
-                channels=self.channels or ("independent" if picture.independent else None),
-                progress=lambda done, total: advance((number + done / total) / count),
-            )
+            view = View.of(picture.pages[number], curve)
+            if reason := self._reason_to_leave(view, alone=count == 1):
+                return view.page, self._findings(Result(view.values, np.ones((1, 1)), np.zeros(()), notes=(reason,)))
+            result = self._deblur(view, picture, lambda done, total: advance((number + done / total) / count))
             advance((number + 1) / count)
-            pixels = files.from_linear(np.asarray(result.image) / white) * white if linear else np.asarray(result.image)
-            return dataclasses.replace(page, pixels=pixels), self._findings(result)
+            findings = self._findings(result)
+            return view.page if findings["verdict"] == "unchanged" else view.page_with(
+                np.asarray(result.image)
+            ), findings
 
         # Large pages overlap their own tiles.
         each = overlapped if count > 1 and picture.pages[0].pixels.size < 1e6 else map
         pages, planes = zip(*each(restore_page, range(count)), strict=True)
-        return dataclasses.replace(picture, pages=list(pages)), planes[0] | {"planes": planes if count > 1 else []}
+        findings = _summary(planes)
+        unchanged = findings["verdict"] == "unchanged"
+        history = None if unchanged else history_line("Deblurred", f"method {type(self.solver).__name__}")
+        return dataclasses.replace(picture, pages=list(pages), unchanged=unchanged, history=history), findings
+
+    def _reason_to_leave(self, view: View, *, alone: bool) -> str | None:
+        """A page that cannot be restored must not stop the others. If it is the only one, `deblur` says why."""
+        if view.is_blank and (not alone or view.weights is not None):
+            return f"{_UNCHANGED}: it is blank."
+        if not alone and self.psf is not None:
+            size = self.psf.kernels.shape[2:4] if isinstance(self.psf, PSFGrid) else self.psf.shape[:2]
+            if min(view.values.shape[:2]) <= _THUMBNAIL and np.any(np.greater(size, view.values.shape[:2])):
+                return f"{_UNCHANGED}: it is smaller than the PSF."
+        return None
+
+    def _deblur(self, view: View, picture: files.Picture, progress: Callable[[int, int], None]) -> Result:
+        values, psf, mask, page = view.values, self.psf, view.weights_with(self.mask), view.page
+        if page.mosaic:
+            values, mask = _mosaics.split(values), None if mask is None else _mosaics.split(np.squeeze(mask))
+            psf = None if psf is None else _mosaics.halved(psf)
+        saturation = self.saturation
+        if saturation is not None and np.isfinite(saturation):
+            saturation = in_light(np.asarray(saturation), page.white, view.curve)
+        result = deblur(
+            values,
+            psf,
+            examples=ExampleFiles(self.examples, linear=view.curve is not None),
+            method=self.solver,
+            noise=self.noise,
+            saturation=saturation,
+            mask=mask,
+            channels="independent"
+            if page.mosaic
+            else self.channels or ("independent" if picture.independent else None),
+            progress=progress,
+        )
+        if page.mosaic:
+            return dataclasses.replace(result, image=_mosaics.joined(np.asarray(result.image), page.pixels.shape))
+        return result
 
     def _findings(self, result: Result) -> dict[str, Any]:
         kernel = np.asarray(result.psf.kernels if isinstance(result.psf, PSFGrid) else result.psf)
@@ -135,7 +167,32 @@ class Settings:
                 for use in result.examples
             ],
             "notes": list(result.notes),
+            "verdict": _verdict(result),
         }
+
+
+def _verdict(result: Result) -> str:
+    if any(note.startswith(_UNCHANGED) for note in result.notes):
+        return "unchanged"
+    return "doubtful" if any("doubtful" in note for note in result.notes) else "restored"
+
+
+def _summary(planes: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """A file's findings: its first restored plane's, the worst verdict, and a note on each plane that was left."""
+    if len(planes) == 1:
+        return planes[0] | {"planes": []}
+    first = next((plane for plane in planes if plane["verdict"] != "unchanged"), planes[0])
+    verdict = next(v for v in ("doubtful", "restored", "unchanged") if any(plane["verdict"] == v for plane in planes))
+    odd: dict[str, list[str]] = {}
+    for number, plane in enumerate(planes, 1):
+        for note in plane["notes"] if plane["verdict"] != first["verdict"] else ():
+            odd.setdefault(note, []).append(str(number))
+    notes = [f"Plane{'s' * (len(numbers) > 1)} {', '.join(numbers)}: {note}" for note, numbers in odd.items()]
+    return first | {"verdict": verdict, "notes": [*first["notes"], *notes], "planes": list(planes)}
+
+
+def history_line(action: str, how: str) -> str:
+    return f"{action} by jaxdeblur {importlib.metadata.version('jaxdeblur')}, {how}"
 
 
 def describe(record: dict[str, Any]) -> Iterator[str]:
@@ -145,12 +202,10 @@ def describe(record: dict[str, Any]) -> Iterator[str]:
     yield f"{record['input']} -> {record['output']}: noise {noise}, PSF {psf}, {record['seconds']:.1f} s"
     for note in record["notes"]:
         yield f"  {note}"
-    if record["planes"]:
-        yield f"  {len(record['planes'])} planes were restored, each on its own; these figures are the first one's"
+    if restored := sum(plane["verdict"] != "unchanged" for plane in record["planes"]):
+        yield f"  {restored} planes were restored, each on its own; these figures are the first one's"
     for use in record["examples"]:
         if use["coverage"]:
             yield f"  example {use['file']} helped over {use['coverage']:.0%} of the frame"
         elif use["note"] != "others match better":
             yield f"  example {use['file']} was skipped: {use['note']}"
-    if record["clipped_pixels"]:
-        yield f"  {record['clipped_pixels']:,} pixels were clipped; --depth float with a .tif keeps them"

@@ -9,8 +9,9 @@ import numpy as np
 from .. import files
 from ..optics import blur, crop_like
 from ..optics import psf as shapes
-from ._restoring import ExampleFiles, check_replaceable, parse_psf, working_values
+from ._restoring import ExampleFiles, check_replaceable, history_line, parse_psf
 from ._terminal import progress_bar, say
+from ._views import View, curve_to_undo
 
 
 def write_psf(
@@ -32,8 +33,8 @@ def write_psf(
     if grid is not None and not (cells and output.suffix.lower() == ".npy"):
         raise ValueError("--grid takes ROWSxCOLUMNS, such as 3x4, and needs an output that ends in .npy")
     picture = files.read_picture(source)
-    linear = light == "linear" and picture.encoded
-    pixels = working_values(picture.pages[0], linear)
+    view = View.of(picture.pages[0], curve_to_undo(picture, light))
+    pixels, linear = view.values, view.curve is not None
     if measured:
         if len(picture.pages) > 1:
             raise ValueError(
@@ -45,7 +46,10 @@ def write_psf(
             report(0, 1, "Estimating the PSF")
             sharp = ExampleFiles(files.list_pictures(examples), linear=linear)
             psf = estimate_psf(
-                pixels, size=size, examples=sharp, grid=(int(cells[1]), int(cells[2])) if cells else None
+                pixels if view.weights is None else np.where(view.weights > 0, pixels, np.nan),
+                size=size,
+                examples=sharp,
+                grid=(int(cells[1]), int(cells[2])) if cells else None,
             )
     files.write_psf(output, psf)
     unblurred = isinstance(psf, np.ndarray) and np.count_nonzero(psf) == 1
@@ -61,10 +65,13 @@ def write_blurred(
 
     def blurred(page: files.Page) -> files.Page:
         pixels = np.asarray(blur(page.pixels, kernel))
-        pixels = pixels + noise * files.full_scale(page.dtype) * rng.standard_normal(pixels.shape, np.float32)
+        pixels = pixels + noise * page.white * rng.standard_normal(pixels.shape, np.float32)
         return dataclasses.replace(
             page, pixels=pixels, alpha=None if page.alpha is None else crop_like(page.alpha, kernel)
         )
 
-    files.write_picture(output, dataclasses.replace(picture, pages=[blurred(page) for page in picture.pages]), depth)
+    pages, history = [blurred(page) for page in picture.pages], history_line("Blurred", f"noise {noise:g}")
+    written = files.write_picture(output, dataclasses.replace(picture, pages=pages, history=history), depth)
     say(f"{source} -> {output}")
+    for note in written.notes:
+        say(f"  {note}")

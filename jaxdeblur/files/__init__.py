@@ -1,27 +1,23 @@
 """Pictures, PSFs and their metadata. Every failure is a ValueError or an OSError that names the file."""
 
-from ._formats import (
-    READABLE,
-    WRITABLE,
-    check_folder,
-    check_writable,
-    list_pictures,
-    output_name,
-    read_picture,
-    suffix_of,
-    write_picture,
-)
-from ._light import from_linear, to_linear
-from ._picture import Depth, Page, Picture, full_scale
+from ._depths import Depth
+from ._fitting import with_premultiplication
+from ._formats import READABLE, WRITABLE, list_pictures, output_name, suffix_of
+from ._light import Curve, from_linear, to_linear
+from ._picture import Page, Picture, full_scale
 from ._psf_files import TEXT, read_psf, write_psf
+from ._reading import read_picture
+from ._writing import Written, check_folder, check_writable, write_picture
 
 __all__ = [
     "READABLE",
     "TEXT",
     "WRITABLE",
+    "Curve",
     "Depth",
     "Page",
     "Picture",
+    "Written",
     "check_folder",
     "check_writable",
     "from_linear",
@@ -32,6 +28,7 @@ __all__ = [
     "read_psf",
     "suffix_of",
     "to_linear",
+    "with_premultiplication",
     "write_picture",
     "write_psf",
 ]

@@ -1,44 +1,111 @@
-"""HEIC and camera RAW, which need an extra each."""
+"""HEIC and camera RAW, which need an extra each, and are read only."""
 
+import contextlib
+import dataclasses
 import importlib
-from pathlib import Path
-from typing import Any
+import struct
+from typing import IO, Any
 
 import numpy as np
+import tifffile
 
-from ._photos import header_metadata, photo_metadata
+from . import _exif
+from ._directories import EXIF, GPS, LONG, MAKER_NOTE, UNDEFINED, Tag, read_directory
+from ._jpeg import jpeg_metadata
+from ._light import from_linear
+from ._metadata import Metadata, bare_exif
 from ._picture import Page, Picture, check_size
+from ._profiles import profile_for, stated_curve
+from ._tiff_reading import tag_metadata
+
+_CANON_XMP = bytes.fromhex("be7acfcb97a942e89c71999491e3afac")
 
 
-def _extra(module: str, extra: str) -> Any:
+def _extra(extra: str, *modules: str) -> Any:
+    for module in modules:
+        with contextlib.suppress(ImportError):
+            return importlib.import_module(module)
+    package = modules[0].replace("_", "-")
+    raise ValueError(f"reading it needs the extra jaxdeblur[{extra}]; add it with: pip install {package}")
+
+
+def read_heic(file: IO[bytes]) -> Picture:
+    # The two are one library, built with and without an encoder that is under the GPL.
+    opened = _extra("heic", "pi_heif", "pillow_heif").open_heif(file, convert_hdr_to_8bit=False)
+    info, pages = opened.info, []
+    for image in [opened[opened.primary_index], *(image for image in opened if not image.info["primary"])]:
+        check_size(image.size[1], image.size[0], 4 * len(opened))
+        # libheif has turned the picture upright, and shifted deeper values to the top of sixteen bits.
+        samples, bits = np.array(image), image.info["bit_depth"]
+        top = (2**bits - 1) << (16 - bits) if samples.dtype == np.uint16 else None
+        pages.append(Page.of(samples, top=top, premultiplied=image.premultiplied_alpha))
+    codes = info.get("nclx_profile")
+    cicp = (codes["color_primaries"], codes["transfer_characteristics"]) if codes else None
+    metadata = Metadata(bare_exif(info.get("exif")), info.get("xmp"), icc=info.get("icc_profile"), cicp=cicp)
+    others = {"thumbnails": "its thumbnails", "depth_images": "its depth map", "aux": "its gain map or mattes"}
+    return Picture(
+        pages,
+        curve=stated_curve(metadata.icc, cicp),
+        photographic=True,
+        metadata=metadata,
+        native=tuple(name for key, name in others.items() if info.get(key)),
+    )
+
+
+def read_raw(file: IO[bytes]) -> Picture:
+    """Developed to 16-bit sRGB with the camera's white balance. White is the sensor's limit, whatever the scene."""
+    rawpy, data = _extra("raw", "rawpy"), file.read()
+    file.seek(0)
     try:
-        return importlib.import_module(module)
-    except ImportError:
-        package = module.replace("_", "-")
-        raise ValueError(f"reading it needs the extra jaxdeblur[{extra}]; add it with: pip install {package}") from None
-
-
-def read_heic(path: Path) -> Picture:
-    heif = _extra("pillow_heif", "heic")
-    try:
-        file = heif.open_heif(path, convert_hdr_to_8bit=False)
-        check_size(file.size[1], file.size[0])
-        pixels = np.array(file)
-    except (EOFError, RuntimeError, SyntaxError) as error:
-        raise ValueError(f"it is truncated or damaged ({error})") from error
-    pixels, alpha = (pixels[..., :-1], pixels[..., -1]) if file.has_alpha else (pixels, None)
-    # libheif has already turned the picture upright.
-    metadata = photo_metadata(exif=file.info.get("exif"), icc=file.info.get("icc_profile"))
-    return Picture([Page(pixels, pixels.dtype, alpha, metadata)], encoded=True)
-
-
-def read_raw(path: Path) -> Picture:
-    """Developed to 16-bit sRGB with the camera's white balance, and no automatic brightening."""
-    rawpy = _extra("rawpy", "raw")
-    try:
-        with rawpy.imread(str(path)) as raw:
+        with rawpy.imread(file) as raw:
             check_size(raw.sizes.height, raw.sizes.width)
-            pixels = raw.postprocess(use_camera_wb=True, no_auto_bright=True, output_bps=16, gamma=(2.4, 12.92))
+            exposure = {"no_auto_bright": True, "adjust_maximum_thr": 0, "gamma": (1, 1)}
+            light = raw.postprocess(use_camera_wb=True, output_bps=16, **exposure)
     except rawpy.LibRawError as error:
         raise ValueError(f"it is not a RAW file that LibRaw can read ({error})") from error
-    return Picture([Page(pixels, pixels.dtype, None, header_metadata(path))], encoded=True)
+    # LibRaw's own curve is only close to sRGB's, so it could not be undone exactly.
+    curve = np.rint(65535 * from_linear(np.linspace(0, 1, 65536))).astype(np.uint16)
+    page = Page.of(curve[light])
+    metadata, notes = _raw_metadata(file, data)
+    return Picture(
+        [page],
+        curve="srgb",
+        photographic=True,
+        developed=True,
+        metadata=dataclasses.replace(metadata, icc=profile_for("srgb", grey=page.channels == 1)),
+        native=("the sensor's own data, calibration and previews",),
+        notes=notes,
+    )
+
+
+def _raw_metadata(file: IO[bytes], data: bytes) -> tuple[Metadata, tuple[str, ...]]:
+    with contextlib.suppress(ValueError, SyntaxError, LookupError, struct.error):
+        if data[4:12] == b"ftypcrx ":
+            return _cr3_metadata(data), ()
+        # Fujifilm and Panasonic keep the whole of the EXIF in the preview.
+        if data.startswith((b"FUJIFILM", b"IIU\0")) and (start := data.find(b"\xff\xd8\xff\xe1")) > 0:
+            return jpeg_metadata(data[start:]), ()
+        file.seek(0)
+        with tifffile.TiffFile(file) as opened:
+            tags = read_directory(opened, opened.pages.first.offset)
+            return tag_metadata(tags, opened.byteorder), _exif.maker_note_warnings(tags)
+    return Metadata(), ("Its EXIF could not be read, and was not kept.",)
+
+
+def _cr3_metadata(data: bytes) -> Metadata:
+    """Canon keeps the main tags, the camera's, the maker note and GPS in four boxes, each a small TIFF."""
+
+    def box(name: bytes) -> bytes:
+        start = data.find(name, 0, 1 << 20)
+        return data[start + len(name) : start - 4 + int.from_bytes(data[start - 4 : start])] if start > 0 else b""
+
+    main, camera, place = (_exif.parse(box(name)) for name in (b"CMT1", b"CMT2", b"CMT4"))
+    if main is None or camera is None:
+        raise ValueError("it has no EXIF")
+    note = box(b"CMT3")[8:]
+    tags = _exif.descriptive(main.main)
+    tags[EXIF] = Tag(
+        LONG, 1, b"", nested=camera.main | ({MAKER_NOTE: Tag(UNDEFINED, len(note), note, 8)} if note else {})
+    )
+    tags |= {GPS: Tag(LONG, 1, b"", nested=place.main)} if place else {}
+    return Metadata(_exif.build(tags, main.order), box(b"uuid" + _CANON_XMP) or None)

@@ -1,38 +1,87 @@
-"""Choosing a reader or writer by suffix, and refusing an output that would lose something."""
+"""The formats, what each can hold, and the names of their files."""
 
-import tempfile
-from collections.abc import Iterable
+import dataclasses
+import re
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
-from ..storage import replacing
-from ._arrays import read_fits, read_npy, write_fits, write_npy
-from ._cameras import read_heic, read_raw
-from ._photos import read_photo, write_photo
-from ._picture import DTYPES, Depth, Page, Picture, full_scale
+from . import _avif, _cameras, _exr, _fits, _jpeg, _jpeg2000, _jpegxl, _npy, _pillow, _png, _pnm
+from ._picture import Picture
+from ._tiff_reading import read_tiff
+from ._tiff_writing import write_tiff
 
-_FITS = (".fits", ".fit", ".fts")
-_RAW = (".dng", ".cr2", ".cr3", ".nef", ".nrw", ".arw", ".raf", ".orf", ".rw2", ".pef", ".srw")
-_TIFF_DEPTHS = ("uint8", "uint16", "int8", "int16", "uint32", "int32", "float32")
-# The types that each format holds; the last is for input of any other type.
-_DEPTHS = {
-    ".png": ("uint8", "uint16"),
-    ".jpg": ("uint8",),
-    ".jpeg": ("uint8",),
-    ".webp": ("uint8",),
-    ".tif": _TIFF_DEPTHS,
-    ".tiff": _TIFF_DEPTHS,
-    ".exr": ("float16", "float32"),
-}
-_READERS = (
-    dict.fromkeys(_DEPTHS, read_photo)
-    | dict.fromkeys(_FITS, read_fits)
-    | dict.fromkeys(_RAW, read_raw)
-    | {".heic": read_heic, ".heif": read_heic, ".npy": read_npy}
+
+@dataclasses.dataclass(frozen=True)
+class Format:
+    name: str
+    suffixes: str
+    signature: bytes | None
+    """A pattern for the file's first bytes."""
+    read: Callable[[IO[bytes]], Picture]
+    write: Callable[[IO[bytes], Picture, str], list[str]] | None = None
+    """Takes pages that fit the format, and the file's name. Returns notes."""
+    dtypes: str = "uint8"
+    """The types that it holds. The last is for input of any other type."""
+    holds: str = ""
+    """Which of `Metadata`'s fields it holds, and which of these: alpha, premultiplied alpha, cmyk, any number of
+    channels, any pages, an animation, a palette, and values in any units."""
+    longest_side: int = 2**31 - 1
+    converts: bool = True
+    """Whether it is written from other formats too."""
+    check: Callable[[Picture, np.dtype], None] = lambda picture, dtype: None
+
+    def has(self, feature: str) -> bool:
+        return feature in self.holds.split()
+
+
+_BLOCKS = "exif xmp icc"
+_ANY = "bool uint8 uint16 uint32 uint64 int8 int16 int32 int64 float16 float64 float32"
+RAW = Format("RAW", ".dng .cr2 .cr3 .nef .nrw .arw .raf .orf .rw2 .pef .srw", None, _cameras.read_raw)
+OTHER = Format("other", "", None, _pillow.read_other)
+# fmt: off
+FORMATS = (
+    Format("JPEG", ".jpg .jpeg .jfif .jpe .mpo", rb"\xff\xd8\xff", _jpeg.read_jpeg, _jpeg.write_jpeg,
+           holds=f"{_BLOCKS} iptc cmyk", longest_side=65500),
+    Format("PNG", ".png .apng", rb"\x89PNG", _png.read_png, _png.write_png,
+           "uint8 uint16", f"{_BLOCKS} iptc cicp alpha animation palette"),
+    Format("TIFF", ".tif .tiff .btf", rb"II[*+]\0|MM\0[*+]", read_tiff, write_tiff,
+           _ANY, f"{_BLOCKS} iptc alpha premultiplied cmyk channels pages"),
+    Format("WebP", ".webp", rb"RIFF....WEBP", _pillow.read_webp, _pillow.write_webp,
+           holds=f"{_BLOCKS} alpha animation", longest_side=16383),
+    Format("EXR", ".exr", rb"v/1\x01", _exr.read_exr, _exr.write_exr,
+           "float16 float32", "alpha premultiplied channels pages"),
+    Format("AVIF", ".avif", rb"....ftyp(avi[fs]|mif1.{4,24}avif)", _avif.read_avif, _avif.write_avif,
+           "uint16 uint8", f"{_BLOCKS} cicp alpha animation", 65536, check=_avif.check_avif),
+    Format("JPEG XL", ".jxl", rb"\xff\x0a|....JXL ", _jpegxl.read_jpegxl, _jpegxl.write_jpegxl,
+           "uint8 uint16 float16 float32", "exif xmp alpha", converts=False),
+    Format("JPEG 2000", ".jp2 .jpx .jpf .j2k .j2c", rb"\xff\x4f\xff\x51|....jP  ",
+           _jpeg2000.read_jpeg2000, _jpeg2000.write_jpeg2000,
+           "uint8 int8 int16 uint32 int32 uint16", "alpha premultiplied cmyk channels", converts=False),
+    Format("GIF", ".gif", rb"GIF8", _pillow.read_gif, _pillow.write_gif,
+           holds="alpha animation palette", converts=False),
+    Format("BMP", ".bmp", rb"BM", _pillow.read_bmp, _pillow.write_bmp, holds="alpha palette"),
+    Format("PNM", ".pnm .pbm .pgm .ppm", rb"P[1-6]\s", _pnm.read_pnm, _pnm.write_pnm, "bool uint8 uint16"),
+    Format("FITS", ".fits .fit .fts .fits.gz .fit.gz .fts.gz .fits.fz .fit.fz .fz", rb"SIMPLE  =|\x1f\x8b",
+           _fits.read_fits, _fits.write_fits, "uint8 uint16 float64 float32", "alpha channels pages units"),
+    Format("NumPy", ".npy", rb"\x93NUMPY", _npy.read_npy, _npy.write_npy,
+           "uint8 uint16 float64 float32", "alpha channels pages units"),
+    Format("HEIC", ".heic .heif .hif", rb"....ftyp(he|mif1|msf1)", _cameras.read_heic),
+    RAW,
 )
-READABLE = frozenset(_READERS)
-WRITABLE = frozenset([*_DEPTHS, *_FITS, ".npy"])
+# fmt: on
+BY_SUFFIX = {suffix: each for each in FORMATS for suffix in each.suffixes.split()}
+READABLE = frozenset(BY_SUFFIX)
+WRITABLE = frozenset(suffix for suffix, each in BY_SUFFIX.items() if each.write)
+
+
+def format_of(path: Path, start: bytes) -> Format:
+    """By the file's first bytes, since names are often wrong; but most RAW files begin as TIFFs do."""
+    named = BY_SUFFIX.get(suffix_of(path), OTHER)
+    signed = (each for each in FORMATS if each.signature and re.match(each.signature, start, re.DOTALL))
+    return RAW if named is RAW else next(signed, named if named.name == "HEIC" else OTHER)
 
 
 def suffix_of(path: Path) -> str:
@@ -42,8 +91,10 @@ def suffix_of(path: Path) -> str:
 
 
 def output_name(source: Path, suffix: str | None = None) -> str:
-    """The name that a folder run gives: the source's own, unless `suffix` is given or its format is read only."""
+    """The name that a folder run gives: the source's own, unless `suffix` is given or its format would lose data."""
     own = suffix_of(source)
+    if suffix is None and own == ".avif" and not _avif.avif_is_rewritable(source):
+        suffix = "png"
     if suffix is None and own in WRITABLE:
         return source.name
     return f"{source.name[: len(source.name) - len(own)]}.{(suffix or 'tif').lstrip('.')}"
@@ -56,72 +107,8 @@ def list_pictures(paths: Iterable[Path]) -> list[Path]:
         if not path.is_dir():
             found.append(path)
             continue
-        inside = [
-            p for p in sorted(path.iterdir()) if p.suffix.lower() in READABLE and p.name[0] != "." and p.is_file()
-        ]
+        inside = [p for p in sorted(path.iterdir()) if suffix_of(p) in READABLE and p.name[0] != "." and p.is_file()]
         if not inside:
             raise ValueError(f"{path}: the folder holds no pictures")
         found += inside
     return found
-
-
-def read_picture(path: Path) -> Picture:
-    try:
-        if not path.stat().st_size:
-            raise ValueError("the file is empty")
-        return _READERS.get(path.suffix.lower(), read_photo)(path)
-    except (OSError, ValueError) as error:
-        raise ValueError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
-
-
-def check_writable(path: Path, picture: Picture | None = None, depth: Depth | None = None) -> None:
-    """Raise now what writing `picture` to `path` would raise after the work is done."""
-    suffix = path.suffix.lower()
-    if suffix not in WRITABLE:
-        raise ValueError(f"{path}: cannot write this format; use one of {' '.join(sorted(WRITABLE))}")
-    check_folder(path)
-    if depth is not None and DTYPES[depth].name not in _DEPTHS.get(suffix, ("float32",)):
-        raise ValueError(f"{path}: {suffix} cannot hold depth {depth}; write a .tif")
-    if picture is None or suffix not in _DEPTHS:
-        return
-    page, flexible = picture.pages[0], suffix in (".tif", ".tiff", ".exr")
-    if len(picture.pages) > 1 and not flexible:
-        raise ValueError(f"{path}: {suffix} cannot hold {len(picture.pages)} pages; write a .tif")
-    if page.pixels.shape[2:] not in ((), (1,), (3,)) and not flexible:
-        raise ValueError(f"{path}: {suffix} cannot hold pixels of shape {page.pixels.shape}; write a .tif")
-    if page.alpha is not None and suffix in (".jpg", ".jpeg"):
-        raise ValueError(f"{path}: JPEG cannot hold the picture's transparency; write a .png or .tif")
-    if _dtype_for(page, suffix, depth).kind != "f" and _dtype_for(page, suffix, depth) != page.dtype:
-        top = np.nanquantile(page.pixels[:: len(page.pixels) // 256 + 1], 0.75) / full_scale(page.dtype)
-        if top > 1.5 or (page.dtype.kind in "iu" and page.dtype.itemsize > 2):
-            raise ValueError(f"{path}: {page.dtype} values of this size have no white to map to; write a .tif or .npy")
-
-
-def check_folder(path: Path) -> None:
-    if path.is_dir():
-        raise ValueError(f"{path}: this is a folder; name a file")
-    try:
-        tempfile.TemporaryFile(dir=path.parent).close()
-    except OSError as error:
-        raise ValueError(f"{path}: cannot write there: {error.strerror}") from error
-
-
-def write_picture(path: Path, picture: Picture, depth: Depth | None = None) -> int:
-    """Write the file whole or not at all. Returns how many pixels were clipped to fit its depth."""
-    suffix = path.suffix.lower()
-    try:
-        with replacing(path) as temporary:
-            if suffix in _DEPTHS:
-                return write_photo(
-                    temporary, picture.pages, [_dtype_for(page, suffix, depth) for page in picture.pages]
-                )
-            (write_fits if suffix in _FITS else write_npy)(temporary, picture.pages)
-    except OSError as error:
-        raise ValueError(f"{path}: cannot write it: {error.strerror or error}") from error
-    return 0
-
-
-def _dtype_for(page: Page, suffix: str, depth: Depth | None) -> np.dtype:
-    if depth is not None:
-        return DTYPES[depth]
-    return page.dtype if page.dtype.name in _DEPTHS[suffix] else np.dtype(_DEPTHS[suffix][-1])

@@ -1,14 +1,19 @@
-"""A file's pictures in memory, and their conversion between depths."""
+"""A file's pictures in memory."""
 
 import dataclasses
-from typing import Any, Literal
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..pipeline import MAX_PIXELS
+from ._light import Curve
+from ._metadata import Metadata
 
-Depth = Literal["8", "16", "float"]
-DTYPES: dict[Depth, np.dtype] = {"8": np.dtype(np.uint8), "16": np.dtype(np.uint16), "float": np.dtype(np.float32)}
+
+def full_scale(dtype: np.dtype) -> float:
+    """The value of white in a file that uses the whole of `dtype`."""
+    return float(np.iinfo(dtype).max) if dtype.kind in "iu" else 1.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,22 +25,96 @@ class Page:
     dtype: np.dtype
     """What the file held, which fixes the value of white even when `pixels` have become floats."""
     alpha: np.ndarray | None = None
-    metadata: Any = None
-    """An OpenImageIO `ImageSpec`, or the `FitsLayout` of a FITS file."""
+    premultiplied: bool = False
+    top: float | None = None
+    """The value of white where `dtype` does not give it, such as 4095 for twelve bits."""
+    no_data: float | None = None
+    """The value that the file declares for pixels with no measurement. It may be NaN."""
+    cmyk: bool = False
+    """Whether the four channels are amounts of ink."""
+    mosaic: bool = False
+    """Whether the pixels lie under a 2×2 pattern of colour filters."""
+    indexed: bool = False
+    """Whether the colours are stored through a palette."""
+    lut: np.ndarray | None = None
+    """The 16-bit colour in which each value is shown, (N, 3)."""
+    seconds: float | None = None
+    """How long the page is shown, in an animation."""
+
+    @property
+    def white(self) -> float:
+        return self.top or full_scale(self.dtype)
+
+    @property
+    def channels(self) -> int:
+        return self.pixels.shape[2] if self.pixels.ndim > 2 else 1
+
+    @property
+    def samples(self) -> np.ndarray:
+        """The pixels, with alpha as their last channel."""
+        return self.pixels if self.alpha is None else np.dstack([self.pixels, self.alpha])
+
+    @staticmethod
+    def of(samples: np.ndarray, **rest: Any) -> "Page":
+        """A page from grey or RGB, either of which may be followed by alpha."""
+        alpha = None
+        if samples.ndim == 3 and samples.shape[2] in (2, 4):
+            samples, alpha = samples[..., :-1], samples[..., -1]
+        return Page(squeezed(samples), samples.dtype, alpha, **rest)
+
+
+class Source(NamedTuple):
+    path: Path
+    format: str
 
 
 @dataclasses.dataclass(frozen=True)
 class Picture:
+    """The pages to restore, and all else that is needed to write the same file around them."""
+
     pages: list[Page]
-    encoded: bool = False
-    """Whether the values have a display's tone curve, and are not linear in light."""
+    curve: Curve | None = None
+    """The tone curve that the file states, if it states one."""
+    photographic: bool = False
+    """Whether the values are for a display, and so likely to be sRGB if no curve is stated."""
+    developed: bool = False
+    """Whether the curve was applied in reading a RAW file, so that undoing it gives the sensor's light exactly."""
+    counts: bool = False
+    """Whether the values are measurements, which mean the same as floats, and not shares of white."""
     independent: bool = False
     """Whether the channels are separate measurements, and not colour."""
+    stack: tuple[tuple[str, int], ...] = ()
+    """The letter and length of each axis that the pages run along, slowest first, if the file says."""
+    loops: int = 0
+    """How often an animation plays; 0 is for ever."""
+    metadata: Metadata = dataclasses.field(default_factory=Metadata)
+    """What other formats can hold too."""
+    layout: Any = None
+    """The rest of the file, in a form that only its own format's writer knows."""
+    native: tuple[str, ...] = ()
+    """Names for what is in `layout`, to report if another format is written."""
+    notes: tuple[str, ...] = ()
+    """Sentences on what the reader could not keep."""
+    source: Source | None = None
+    unchanged: bool = False
+    """Whether the pages are still the source's, so that its bytes can be copied."""
+    history: str | None = None
+    """What was done to the pages, for formats that keep a log."""
+
+    @property
+    def axes(self) -> str:
+        """The axes in tifffile's letters, such as "TZCYX". I is a plain sequence, and S a pixel's channels."""
+        leading = "".join(letter for letter, _ in self.stack) or "I" * (len(self.pages) > 1)
+        return leading + "YX" + "S" * (self.pages[0].pixels.ndim > 2)
+
+    @property
+    def encoded(self) -> bool:
+        """Whether the values have a tone curve, stated or presumed, and are not linear in light."""
+        return self.photographic if self.curve is None else self.curve != "linear"
 
 
-def full_scale(dtype: np.dtype) -> float:
-    """The value of white."""
-    return float(np.iinfo(dtype).max) if dtype.kind in "iu" else 1.0
+def squeezed(pixels: np.ndarray) -> np.ndarray:
+    return pixels[..., 0] if pixels.shape[2:] == (1,) else pixels
 
 
 def check_size(height: int, width: int, planes: int = 1) -> None:
@@ -43,18 +122,3 @@ def check_size(height: int, width: int, planes: int = 1) -> None:
         raise ValueError(
             f"its {planes} planes of {width}×{height} are past the limit of {MAX_PIXELS:,} pixels; crop it"
         )
-
-
-def converted(pixels: np.ndarray, source: np.dtype, target: np.dtype) -> tuple[np.ndarray, int]:
-    """Pixels in units of `source` as `target`, white for white, and how many pixels had to be clipped."""
-    result, clipped = np.empty(pixels.shape, target), 0
-    gain = full_scale(target) / full_scale(source)
-    low, high = (limits := np.iinfo(target) if target.kind in "iu" else np.finfo(target)).min, limits.max
-    # A strip at a time, so that a large picture is not held twice more in floats.
-    for top in range(0, len(pixels), 128):
-        strip = pixels[top : top + 128] * (np.float64(gain) if target.itemsize > 2 else np.float32(gain))
-        if target.kind in "iu":
-            strip = np.rint(np.nan_to_num(strip, copy=False), out=strip)
-        clipped += np.count_nonzero(((strip < low) | (strip > high)).reshape(*strip.shape[:2], -1).any(-1))
-        result[top : top + 128] = np.clip(strip, low, high, out=strip)
-    return result, int(clipped)

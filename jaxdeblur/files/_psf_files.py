@@ -8,9 +8,11 @@ import numpy as np
 
 from ..optics import PSFGrid
 from ..storage import replacing
-from ._formats import read_picture, write_picture
+from ._formats import BY_SUFFIX, suffix_of
 from ._picture import Page, Picture
+from ._reading import read_picture
 from ._tables import parse_table
+from ._writing import write_picture
 
 TEXT = (".txt", ".csv", ".tsv", ".dat")
 
@@ -31,7 +33,7 @@ def read_psf(path: Path) -> np.ndarray | PSFGrid:
     pixels = pages[0].pixels.astype(np.float64)
     if pixels.ndim > 3:
         return PSFGrid(pixels)
-    if pages[0].alpha is not None:
+    if pages[0].alpha is not None and not pages[0].premultiplied:
         pixels = pixels * pages[0].alpha.reshape(pixels.shape[:2] + (1,) * (pixels.ndim - 2))
     return pixels[..., 0] if pixels.ndim == 3 and (pixels == pixels[..., :1]).all() else pixels
 
@@ -44,7 +46,7 @@ def write_psf(path: Path, psf: np.ndarray | PSFGrid) -> None:
         with replacing(path) as temporary:
             np.savetxt(temporary, kernel, "%.8g", "," if suffix == ".csv" else "\t")
         return
-    kernel = kernel / kernel.max() if suffix in (".png", ".jpg", ".jpeg", ".webp") else kernel
+    kernel = kernel if "float32" in BY_SUFFIX[suffix_of(path)].dtypes else kernel / kernel.max()
     write_picture(path, Picture([Page(kernel, kernel.dtype)]))
 
 

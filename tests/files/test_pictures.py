@@ -144,7 +144,8 @@ def test_raw_is_developed_at_full_size(tmp_path):
 
 @pytest.mark.parametrize(("module", "name", "extra"), [("pillow_heif", "a.heic", "heic"), ("rawpy", "a.CR2", "raw")])
 def test_a_missing_extra_is_named(module, name, extra, tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, module, None)
+    for each in module, module.replace("pillow", "pi"):
+        monkeypatch.setitem(sys.modules, each, None)
     (tmp_path / name).write_text("x")
     with pytest.raises(ValueError, match=rf"jaxdeblur\[{extra}\]"):
         files.read_picture(tmp_path / name)

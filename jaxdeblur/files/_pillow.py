@@ -1,0 +1,112 @@
+"""WebP, GIF and BMP, for which Pillow hands over all that a file holds."""
+
+import io
+from typing import IO, Any
+
+import numpy as np
+from PIL import BmpImagePlugin, GifImagePlugin, Image, ImageSequence, WebPImagePlugin
+
+from ._metadata import Metadata, bare_exif, upright
+from ._palettes import REMADE, palette_image
+from ._picture import Page, Picture, check_size
+from ._profiles import stated_curve
+
+
+def read_webp(file: IO[bytes]) -> Picture:
+    return picture_from(WebPImagePlugin.WebPImageFile(file))
+
+
+def read_gif(file: IO[bytes]) -> Picture:
+    return picture_from(GifImagePlugin.GifImageFile(file))
+
+
+def read_bmp(file: IO[bytes]) -> Picture:
+    return picture_from(BmpImagePlugin.BmpImageFile(file))
+
+
+def read_other(file: IO[bytes]) -> Picture:
+    """A file that is named outright, and has none of the signatures that we know."""
+    try:
+        return picture_from(Image.open(file, formats=("TGA", "PCX", "QOI", "ICO", "DDS")))
+    except Image.UnidentifiedImageError:
+        raise ValueError("it is not a picture, or is damaged") from None
+
+
+def metadata_from(image: Image.Image) -> Metadata:
+    info = image.info
+    return Metadata(bare_exif(info.get("exif")), info.get("xmp"), icc=info.get("icc_profile"), dpi=info.get("dpi"))
+
+
+def picture_from(image: Image.Image) -> Picture:
+    count, metadata, info = getattr(image, "n_frames", 1), metadata_from(image), dict(image.info)
+    check_size(image.height, image.width, 4 * count)
+    indexed, frames, times = image.mode == "P", [], []
+    for frame in ImageSequence.Iterator(image):
+        frame.load()
+        frames.append(frame.copy())
+        times.append(frame.info.get("duration", 0) / 1000 if count > 1 else None)
+    grey = all(frame.mode in ("1", "L", "LA") for frame in frames)
+    mode = ("L" if grey else "RGB") + "A" * any(frame.has_transparency_data for frame in frames)
+    arrays = (upright(np.asarray(frame.convert(mode)), metadata.orientation) for frame in frames)
+    # GIF counts the repeats after the first showing, and plays once if it gives no count.
+    loops = info.get("loop", 0) if image.format != "GIF" else info["loop"] and info["loop"] + 1 if "loop" in info else 1
+    return Picture(
+        [Page.of(array, indexed=indexed, seconds=time) for array, time in zip(arrays, times, strict=True)],
+        curve=stated_curve(metadata.icc),
+        photographic=True,
+        loops=loops,
+        metadata=metadata,
+        layout={key: info[key] for key in ("comment", "loop", "background") if key in info},
+        native=("the comment",) if "comment" in info else (),
+    )
+
+
+def save(file: IO[bytes], picture: Picture, images: list[Image.Image], kind: str, **options: Any) -> None:
+    if len(images) > 1:
+        times = [round(1000 * (page.seconds or 0)) for page in picture.pages]
+        options |= {"save_all": True, "append_images": images[1:], "duration": times}
+    images[0].save(file, kind, **options)
+
+
+def blocks(picture: Picture) -> tuple[dict[str, bytes], list[str]]:
+    """The metadata as options for Pillow, and notes."""
+    metadata, notes = picture.metadata.refreshed(picture.pages[0].pixels, picture.pages[0].white)
+    return {"exif": metadata.exif or b"", "xmp": metadata.xmp or b"", "icc_profile": metadata.icc or b""}, notes
+
+
+def write_webp(file: IO[bytes], picture: Picture, name: str) -> list[str]:
+    options, notes = blocks(picture)
+    images = [Image.fromarray(page.samples) for page in picture.pages]
+    background = (picture.layout or {}).get("background", (0, 0, 0, 0))
+    # Without `exact`, the colour under transparent pixels is thrown away.
+    coding = {"lossless": True, "quality": 70, "exact": True, "loop": picture.loops, "background": background}
+    save(file, picture, images, "WEBP", **coding, **options)
+    return notes
+
+
+def write_gif(file: IO[bytes], picture: Picture, name: str) -> list[str]:
+    images, exact = zip(*(palette_image(page.samples) for page in picture.pages), strict=True)
+    for image in images:
+        if "transparency" in image.info:
+            # GIF has one transparent colour, where the palette may have several.
+            alpha, indices = np.frombuffer(image.info["transparency"], np.uint8), np.asarray(image)
+            clear = image.info["transparency"] = int(alpha.argmin())
+            image.frombytes(np.where(alpha[indices] < 128, clear, indices).tobytes())
+    options = {key: value for key, value in picture.layout.items() if key != "background"}
+    # Each frame is whole, so none may show through the transparent parts of the next.
+    disposal = 2 if picture.pages[0].alpha is not None and len(images) > 1 else 0
+    save(file, picture, list(images), "GIF", disposal=disposal, optimize=False, **options)
+    return [] if all(exact) else [REMADE]
+
+
+def write_bmp(file: IO[bytes], picture: Picture, name: str) -> list[str]:
+    page = picture.pages[0]
+    if page.alpha is not None:
+        import imagecodecs  # Pillow writes the fourth byte without the mask that declares it to be alpha.
+
+        file.write(imagecodecs.bmp_encode(np.ascontiguousarray(page.samples)))
+        return []
+    image, exact = palette_image(page.pixels) if page.indexed else (Image.fromarray(page.pixels), True)
+    image.save(encoded := io.BytesIO(), "BMP", dpi=picture.metadata.dpi or (96, 96))
+    file.write(encoded.getbuffer())
+    return [] if exact else [REMADE]
