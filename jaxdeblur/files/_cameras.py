@@ -60,7 +60,8 @@ def read_raw(file: IO[bytes]) -> Picture:
         with rawpy.imread(file) as raw:
             check_size(raw.sizes.height, raw.sizes.width)
             exposure = {"no_auto_bright": True, "adjust_maximum_thr": 0, "gamma": (1, 1)}
-            light = raw.postprocess(use_camera_wb=True, output_bps=16, **exposure)
+            # Without the camera's balance, LibRaw would take one from the scene, and not daylight's.
+            light = raw.postprocess(use_camera_wb=raw.camera_whitebalance[0] > 0, output_bps=16, **exposure)
     except rawpy.LibRawError as error:
         raise ValueError(f"it is not a RAW file that LibRaw can read ({error})") from error
     # LibRaw's own curve is only close to sRGB's, so it could not be undone exactly.

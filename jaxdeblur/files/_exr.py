@@ -1,7 +1,10 @@
 """OpenEXR. Each part's picture is restored; its header, windows and other channels, such as depth, are copied."""
 
+import contextlib
 import io
 import re
+import sys
+import threading
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -27,6 +30,20 @@ class Part(NamedTuple):
     dtypes: dict[str, np.dtype]
 
 
+class _OtherThreadsOutput(io.StringIO):
+    """The library prints a damaged part's fault to standard output, where it would spoil a report in JSON."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.output, self.thread = sys.stdout, threading.get_ident()
+
+    def write(self, text: str) -> int:
+        return len(text) if threading.get_ident() == self.thread else self.output.write(text)
+
+    def flush(self) -> None:
+        self.output.flush()
+
+
 def read_exr(file: IO[bytes]) -> Picture:
     data = file.read()
     headers = exr.File(io.BytesIO(data), header_only=True).parts
@@ -35,7 +52,8 @@ def read_exr(file: IO[bytes]) -> Picture:
             raise ValueError("it is a deep image; flatten it first")
         low, high = (corner.tolist() for corner in part.header["dataWindow"])
         check_size(high[1] - low[1] + 1, high[0] - low[0] + 1, len(part.header["channels"]))
-    opened = exr.File(io.BytesIO(data), separate_channels=True)
+    with contextlib.redirect_stdout(_OtherThreadsOutput()):
+        opened = exr.File(io.BytesIO(data), separate_channels=True)
     if len(opened.parts) < len(headers) or not all(part.channels for part in opened.parts):
         raise ValueError("it is truncated or damaged")
     parts, pages, notes = [], [], []

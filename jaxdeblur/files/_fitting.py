@@ -120,10 +120,8 @@ def _foreign(picture: Picture, pages: list[Page], target: Format, notes: list[st
     metadata, page, lost = picture.metadata, pages[0], list(picture.native)
     space = "cmyk" if page.cmyk else "gray" if page.channels == 1 else "rgb"
     inked = picture.pages[0].cmyk and not page.cmyk
-    if metadata.icc and (
-        inked
-        or ({profile_space(metadata.icc), space} == {"gray", "rgb"} and page.channels != picture.pages[0].channels)
-    ):
+    coloured = page.channels > picture.pages[0].channels and profile_space(metadata.icc or b"") != space
+    if metadata.icc and (inked or coloured):
         metadata = dataclasses.replace(metadata, icc=None)
         lost += [] if inked else [NAMES["icc"]]
     if metadata.icc is None and page.dtype.kind == "u" and target.has("icc") and not inked:
@@ -133,6 +131,9 @@ def _foreign(picture: Picture, pages: list[Page], target: Format, notes: list[st
     lost += ["the pattern of colour filters"] * page.mosaic
     if lost:
         notes.append(f"Not kept in {target.name}: {', '.join(lost)}.")
+    if metadata.cicp and metadata.cicp[1] == 2:
+        # An unspecified curve would override the profile.
+        metadata = dataclasses.replace(metadata, cicp=None)
     kept = dataclasses.replace(metadata, **{field: None for field in (*NAMES, "cicp") if not target.has(field)})
     return dataclasses.replace(picture, pages=pages, metadata=kept, layout=None, native=())
 

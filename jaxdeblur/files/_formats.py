@@ -1,5 +1,6 @@
 """The formats, what each can hold, and the names of their files."""
 
+import contextlib
 import dataclasses
 import re
 from collections.abc import Callable, Iterable
@@ -32,6 +33,8 @@ class Format:
     converts: bool = True
     """Whether it is written from other formats too."""
     check: Callable[[Picture, np.dtype], None] = lambda picture, dtype: None
+    better_suffix: Callable[[Path], str | None] = lambda path: None
+    """For a file that the writer cannot make again whole, the suffix of a format that holds it."""
 
     def has(self, feature: str) -> bool:
         return feature in self.holds.split()
@@ -54,9 +57,11 @@ FORMATS = (
     Format("EXR", ".exr", rb"v/1\x01", _exr.read_exr, _exr.write_exr,
            "float16 float32", "alpha premultiplied channels pages"),
     Format("AVIF", ".avif", rb"....ftyp(avi[fs]|mif1.{4,24}avif)", _avif.read_avif, _avif.write_avif,
-           "uint16 uint8", f"{_BLOCKS} cicp alpha animation", 65536, check=_avif.check_avif),
+           "uint16 uint8", f"{_BLOCKS} cicp alpha animation", 65536, check=_avif.check_avif,
+           better_suffix=_avif.suffix_for_avif),
     Format("JPEG XL", ".jxl", rb"\xff\x0a|....JXL ", _jpegxl.read_jpegxl, _jpegxl.write_jpegxl,
-           "uint8 uint16 float16 float32", "exif xmp alpha", converts=False),
+           "uint8 uint16 float16 float32", "exif xmp alpha", converts=False, check=_jpegxl.check_jpegxl,
+           better_suffix=_jpegxl.suffix_for_jpegxl),
     Format("JPEG 2000", ".jp2 .jpx .jpf .j2k .j2c", rb"\xff\x4f\xff\x51|....jP  ",
            _jpeg2000.read_jpeg2000, _jpeg2000.write_jpeg2000,
            "uint8 int8 int16 uint32 int32 uint16", "alpha premultiplied cmyk channels", converts=False),
@@ -93,8 +98,10 @@ def suffix_of(path: Path) -> str:
 def output_name(source: Path, suffix: str | None = None) -> str:
     """The name that a folder run gives: the source's own, unless `suffix` is given or its format would lose data."""
     own = suffix_of(source)
-    if suffix is None and own == ".avif" and not _avif.avif_is_rewritable(source):
-        suffix = "png"
+    if suffix is None and own in WRITABLE:
+        # Whatever is wrong with the file is reported when it is read.
+        with contextlib.suppress(Exception):
+            suffix = BY_SUFFIX[own].better_suffix(source)
     if suffix is None and own in WRITABLE:
         return source.name
     return f"{source.name[: len(source.name) - len(own)]}.{(suffix or 'tif').lstrip('.')}"

@@ -1,9 +1,10 @@
-"""JPEG and MPO. Pillow codes the pixels; each segment of metadata, and whatever follows the picture, is copied."""
+"""JPEG and MPO. Each segment of metadata is copied, and so is whatever follows the picture."""
 
 import io
 import struct
 from typing import IO, Any, NamedTuple
 
+import imagecodecs
 import numpy as np
 from PIL import Image, JpegImagePlugin
 
@@ -56,14 +57,14 @@ class JpegLayout(NamedTuple):
 def read_jpeg(file: IO[bytes]) -> Picture:
     data = file.read()
     image, frame = _open(data, 0)
-    pages, frames = [_page(image, frame)], [frame]
+    pages, frames = [_page(data, image, frame)], [frame]
     index = _index(data, frame.segments)
     for start in (index.base + offset for _, _, offset in index.entries[1:]):
         if start >= frames[-1].end and data.startswith(b"\xff\xd8", start):
             other, found = _open(data, start)
             aid = any(mark in payload for _, payload in found.segments for mark in _AIDS)
             if (other.size, other.mode) == (image.size, image.mode) and not aid:
-                pages.append(_page(other, found))
+                pages.append(_page(data, other, found))
                 frames.append(found)
     ends = [*(frame.start for frame in frames[1:]), len(data)]
     following = [data[frame.end : end] for frame, end in zip(frames, ends, strict=True)]
@@ -111,8 +112,11 @@ def _open(data: bytes, start: int) -> tuple[Image.Image, Frame]:
     return image, Frame(start, len(data) if end < 0 else end + 2, segments, metadata, options)
 
 
-def _page(image: Image.Image, frame: Frame) -> Page:
-    pixels = upright(np.asarray(image), frame.metadata.orientation)
+def _page(data: bytes, image: Image.Image, frame: Frame) -> Page:
+    # imagecodecs is the faster, but it fills a truncated picture with grey, and leaves inks inverted.
+    usual = image.mode != "CMYK" and data.endswith(b"\xff\xd9", 0, frame.end)
+    stored = imagecodecs.jpeg8_decode(memoryview(data)[frame.start : frame.end]) if usual else np.asarray(image)
+    pixels = upright(stored, frame.metadata.orientation)
     return Page(pixels, pixels.dtype, cmyk=image.mode == "CMYK")
 
 

@@ -1,43 +1,88 @@
 """JPEG XL, written losslessly. Its boxes of metadata are copied."""
 
+from pathlib import Path
 from typing import IO
 
 import imagecodecs
 import numpy as np
 
 from ._boxes import Box, boxes, joined
+from ._jpeg import jpeg_metadata
+from ._jpegxl_header import Header, read_header
 from ._metadata import Metadata, bare_exif
 from ._picture import Page, Picture, check_size
+from ._profiles import Cicp, stated_curve
 
-CODESTREAM = b"\xff\x0a"
 _CODING = (b"JXL ", b"ftyp", b"jxll", b"jxli", b"jxlc", b"jxlp", b"jbrd")
 
 
 def read_jpegxl(file: IO[bytes]) -> Picture:
     data = file.read()
-    parts = [] if data.startswith(CODESTREAM) else [_unpacked(*box) for box in boxes(data)]
-    found = dict(parts)
-    frames = imagecodecs.jpegxl_decode(data)
-    first = imagecodecs.jpegxl_decode(data, 0) if frames.ndim > 2 else frames
-    check_size(*first.shape[:2])
-    metadata = Metadata(bare_exif(found.get(b"Exif")), found.get(b"xml "))
+    header, parts = _parsed(data)
+    check_size(header.height, header.width)
+    if header.other_channels:
+        raise ValueError("it has channels besides colour and alpha; convert it to TIFF or EXR")
+    found, frames, notes = dict(parts), imagecodecs.jpegxl_decode(data), []
+    still = frames.size <= 4 * header.height * header.width and frames.shape[0] in header[:2]
+    icc, iptc = None, None
+    if b"jbrd" in found:
+        # It was made from a JPEG, which can be had back with all that it held.
+        original = jpeg_metadata(bytes(imagecodecs.jpegxl_decode_jpeg(data)))
+        icc, iptc = original.icc, original.iptc
+    if header.cicp is None and icc is None:
+        notes.append("Its colour profile cannot be read, and was dropped; the colours may look different.")
+    top = None if header.floats else 2**header.bits - 1
     return Picture(
-        [Page.of(frame) for frame in (frames if frames.ndim > first.ndim else [frames])],
-        photographic=frames.dtype.kind == "u",
-        metadata=metadata,
+        [Page.of(frame, top=top, premultiplied=header.premultiplied) for frame in ([frames] if still else frames)],
+        curve=stated_curve(icc) if icc else header.curve,
+        photographic=not header.floats,
+        metadata=Metadata(bare_exif(found.get(b"Exif")), found.get(b"xml "), iptc, icc, header.cicp),
         layout=[box for box in parts if box[0] not in (*_CODING, b"Exif", b"xml ")],
+        native=() if still else ("the animation's timing",),
+        notes=tuple(notes),
     )
 
 
-def _unpacked(name: bytes, body: bytes) -> Box:
-    return (body[:4], bytes(imagecodecs.brotli_decode(body[4:]))) if name == b"brob" else (name, body)
+def _parsed(data: bytes) -> tuple[Header, list[Box]]:
+    if data.startswith(b"\xff\x0a"):
+        return read_header(data), []
+    parts = [
+        (body[:4], bytes(imagecodecs.brotli_decode(body[4:]))) if name == b"brob" else (name, body)
+        for name, body in boxes(data)
+    ]
+    pieces = [body[4 * (name == b"jxlp") :][:4096] for name, body in parts if name in (b"jxlc", b"jxlp")]
+    return read_header(b"".join(pieces)), parts
+
+
+def suffix_for_jpegxl(path: Path) -> str | None:
+    """Another format's suffix, if a JPEG XL that we write cannot hold all that this one does."""
+    header, parts = _parsed(path.read_bytes())
+    iptc = b"jbrd" in dict(parts) and jpeg_metadata(bytes(imagecodecs.jpegxl_decode_jpeg(path.read_bytes()))).iptc
+    if header.animated or header.premultiplied:
+        return ".tif"
+    if iptc or header.cicp != _declared(header.bits):
+        return ".tif" if header.floats else ".png"
+    return None
+
+
+def _declared(bits: int) -> Cicp:
+    """The encoder declares eight bits to be sRGB and more to be linear, and has no setting for that."""
+    return 1, 13 if bits <= 8 else 8
+
+
+def check_jpegxl(picture: Picture, dtype: np.dtype) -> None:
+    metadata = picture.metadata
+    if metadata.cicp != _declared(8 * dtype.itemsize) or metadata.iptc or picture.pages[0].premultiplied:
+        raise ValueError("JPEG XL cannot be written with this colour space, alpha or IPTC; write a .png or .tif")
 
 
 def write_jpegxl(file: IO[bytes], picture: Picture, name: str) -> list[str]:
     page = picture.pages[0]
     metadata, notes = picture.metadata.refreshed(page.pixels, page.white)
-    coding = {"lossless": True, "effort": 3, "usecontainer": True}
-    parts = boxes(bytes(imagecodecs.jpegxl_encode(np.ascontiguousarray(page.samples), **coding)))
+    bits = None if page.top is None else int(page.top).bit_length()
+    samples = np.ascontiguousarray(page.samples)
+    encoded = imagecodecs.jpegxl_encode(samples, lossless=True, effort=3, bitspersample=bits, usecontainer=True)
+    parts = boxes(bytes(encoded))
     parts += [(b"Exif", bytes(4) + metadata.exif)] if metadata.exif else []
     parts += [(b"xml ", metadata.xmp)] if metadata.xmp else []
     file.write(joined([*parts, *picture.layout]))
