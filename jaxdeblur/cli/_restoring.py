@@ -50,8 +50,8 @@ def check_replaceable(path: Path, force: bool) -> None:
 class ExampleFiles(Sequence[np.ndarray]):
     """Example pictures that are read only when they are asked for, so that a large folder is never all in memory."""
 
-    def __init__(self, paths: Sequence[Path], *, linear: bool = False) -> None:
-        self.paths, self.linear = paths, linear
+    def __init__(self, paths: Sequence[Path], *, linear: bool = False, inks: bool = False) -> None:
+        self.paths, self.linear, self.inks = paths, linear, inks
 
     def __len__(self) -> int:
         return len(self.paths)
@@ -60,7 +60,8 @@ class ExampleFiles(Sequence[np.ndarray]):
         picture = files.read_picture(self.paths[index])
         # Beside a picture's stored values, a RAW example must keep its curve too.
         curve = curve_to_undo(picture, "linear") if self.linear else None
-        return in_light(picture.pages[0].pixels, picture.pages[0].white, curve)
+        page = picture.pages[0] if self.inks else files.without_inks(picture.pages[0], picture.metadata.icc)
+        return in_light(page.pixels, page.white, curve)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -95,7 +96,11 @@ class Settings:
         examples = files.list_pictures(examples)
         if missing := [path for path in examples if not path.exists()]:
             raise ValueError(f"{missing[0]}: no such example")
-        kept = None if mask is None else np.atleast_3d(files.read_picture(mask).pages[0].pixels).max(-1) > 0
+        kept = (
+            None
+            if mask is None
+            else np.atleast_3d(files.without_inks(files.read_picture(mask).pages[0]).pixels).max(-1) > 0
+        )
         return Settings(None if psf is None else parse_psf(psf), examples, solver, kept, **rest)
 
     def restore(self, picture: files.Picture, advance: Callable[[float], None]) -> tuple[files.Picture, dict[str, Any]]:
@@ -123,7 +128,7 @@ class Settings:
 
     def _reason_to_leave(self, view: View, *, alone: bool) -> str | None:
         """A page that cannot be restored must not stop the others. If it is the only one, `deblur` says why."""
-        if view.is_blank and (not alone or view.weights is not None):
+        if (not alone or view.weights is not None) and view.is_blank:
             return f"{_UNCHANGED}: it is blank."
         if not alone and self.psf is not None:
             size = self.psf.kernels.shape[2:4] if isinstance(self.psf, PSFGrid) else self.psf.shape[:2]
@@ -142,7 +147,7 @@ class Settings:
         result = deblur(
             values,
             psf,
-            examples=ExampleFiles(self.examples, linear=view.curve is not None),
+            examples=ExampleFiles(self.examples, linear=view.curve is not None, inks=page.cmyk),
             method=self.solver,
             noise=self.noise,
             saturation=saturation,

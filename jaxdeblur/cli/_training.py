@@ -81,7 +81,7 @@ def _starting_model(start: str | None, shipped: Any) -> Any:
 
 def _as_rgb(page: files.Page, path: Path) -> np.ndarray:
     """8-bit pictures stay as they are, which saves memory. Deeper ones seldom fill their range, so they are scaled."""
-    pixels = np.atleast_3d(page.pixels)
+    pixels = np.atleast_3d(files.without_inks(page).pixels)
     if pixels.ndim != 3 or min(pixels.shape[:2]) < 32:
         raise ValueError(f"{path}: pixels of shape {page.pixels.shape} are not a picture of 32×32 or more")
     pixels = pixels[..., : 3 if pixels.shape[2] == 3 else 1]

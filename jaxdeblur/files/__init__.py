@@ -1,7 +1,7 @@
 """Pictures, PSFs and their metadata. Every failure is a ValueError or an OSError that names the file."""
 
 from ._depths import Depth
-from ._fitting import with_premultiplication
+from ._fitting import with_premultiplication, without_inks
 from ._formats import READABLE, WRITABLE, list_pictures, output_name, suffix_of
 from ._light import Curve, from_linear, to_linear
 from ._picture import Page, Picture, full_scale
@@ -29,6 +29,7 @@ __all__ = [
     "suffix_of",
     "to_linear",
     "with_premultiplication",
+    "without_inks",
     "write_picture",
     "write_psf",
 ]

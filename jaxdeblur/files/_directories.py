@@ -1,6 +1,7 @@
 """TIFF's directories of tags, which EXIF and most RAW formats use too. Values stay the bytes that they were."""
 
 import io
+import itertools
 import logging
 import struct
 from collections.abc import Iterator
@@ -14,6 +15,8 @@ logging.getLogger("tifffile").propagate = False
 
 BYTE, ASCII, SHORT, LONG, RATIONAL, UNDEFINED, LONG8 = 1, 2, 3, 4, 5, 7, 16
 ORIENTATION, EXIF, GPS, INTEROPERABILITY, MAKER_NOTE = 274, 34665, 34853, 40965, 37500
+REPEAT = 1 << 16
+"""Added to the number of a tag that comes again, as tifffile's second description does."""
 _NESTED = {None: (EXIF, GPS), EXIF: (INTEROPERABILITY,)}
 
 
@@ -59,7 +62,7 @@ def read_directory(file: tifffile.TiffFile, offset: int, parent: int | None = No
         tag = Tag(int(found.dtype), found.count, handle.read(found.valuebytecount), position)
         if found.code in _NESTED.get(parent, ()):
             tag = tag._replace(nested=read_directory(file, tag.number(form.byteorder), found.code))
-        directory.setdefault(found.code, tag)
+        directory[next(key for key in itertools.count(found.code, REPEAT) if key not in directory)] = tag
     return directory
 
 
@@ -90,14 +93,14 @@ def append_directory(block: bytearray, directory: Directory, form: Any, base: in
         return base + len(block) - len(data)
 
     entries = []
-    for code, tag in sorted(directory.items()):
+    for code, tag in sorted(directory.items(), key=lambda item: item[0] % REPEAT):
         if tag.nested is not None:
             tag = pointer_to(append_directory(block, tag.nested, form, base), form)
         field = tag.value
         if len(field) > form.offsetsize:
             in_place = code == MAKER_NOTE and tag.offset >= base and block.startswith(field, tag.offset - base)
             field = struct.pack(form.offsetformat, tag.offset if in_place else append(field))
-        head = struct.pack(form.tagformat1, code, tag.kind)
+        head = struct.pack(form.tagformat1, code % REPEAT, tag.kind)
         entries.append(head + struct.pack(form.tagformat2, tag.length, field))
     return append(struct.pack(form.tagnoformat, len(entries)) + b"".join(entries) + bytes(form.offsetsize))
 

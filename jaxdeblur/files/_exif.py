@@ -13,6 +13,7 @@ from ._directories import (
     GPS,
     MAKER_NOTE,
     ORIENTATION,
+    REPEAT,
     Directory,
     Tag,
     append_directory,
@@ -27,8 +28,11 @@ _FURTHEST_MAKER_NOTE = 1 << 20
 _SELF_CONTAINED = (b"Nikon\0\2", b"OLYMPUS\0", b"OM SYSTEM", b"FUJIFILM", b"Apple iOS", b"PENTAX ")
 """Maker notes whose offsets count from their own start."""
 _DESCRIPTIVE = {269, 270, 271, 272, ORIENTATION, 282, 283, 285, 296, 305, 306, 315, 316, 18246, 18249, 33432, EXIF, GPS}
-# Windows' title and keywords, PrintIM, TIFF/EP's exposure tags, and DNG's camera, serial number and lens.
+# Windows' title and keywords, PrintIM, exposure tags outside their own directory, and DNG's camera and lens.
 _DESCRIPTIVE |= {*range(40091, 40096), 50341, 33434, 33437, 34850, 34855, *range(36867, 37387), 50708, 50735, 50736}
+_DESCRIPTIVE |= {531, *range(41985, 42241)}
+_DNG_MAKER_NOTE = 50740
+"""Sony puts a pointer under the same number."""
 
 
 class Exif(NamedTuple):
@@ -60,13 +64,13 @@ def parse(block: bytes | None) -> Exif | None:
 
 def descriptive(directory: Directory) -> Directory:
     """The tags of a TIFF or RAW file that hold for its picture however that is stored."""
-    return {code: tag for code, tag in directory.items() if code in _DESCRIPTIVE}
+    return {c: tag for c, tag in directory.items() if c in _DESCRIPTIVE or (c == _DNG_MAKER_NOTE and tag.length > 4)}
 
 
 def portable(main: Directory) -> Directory:
     """A block's main tags, less those that a TIFF reader would take to describe the coding of its pixels."""
     coding = {*tifffile.TIFF.TAG_FILTERED, 254, 255, 320, *range(512, 522), 530, 532} - {EXIF, GPS}
-    return {code: tag for code, tag in main.items() if code not in coding}
+    return {code: tag for code, tag in main.items() if code not in coding and code < REPEAT}
 
 
 def build(main: Directory, order: str) -> bytes:
@@ -99,6 +103,7 @@ def without_maker_note(block: bytes) -> bytes:
     if (exif := parse(block)) is None:
         return block
     exif.camera.pop(MAKER_NOTE, None)
+    exif.main.pop(_DNG_MAKER_NOTE, None)
     return build(descriptive(exif.main), exif.order)
 
 

@@ -13,6 +13,7 @@ from ._picture import Page, Picture, check_size
 
 _AUXILIARY = re.compile(r"ERR|DQ|VAR|WHT|WEIGHT|MASK|FLAG|UNCERT|SIGMA|RMS|QUAL|BPM|CTX|^CON$|EXP|PSF|THUMB|PREVIEW")
 """Names of units that describe the picture, and were not blurred with it."""
+_SENSOR = ("ROWORDER", "BAYERPAT")
 _STALE = ("BZERO", "BSCALE", "BLANK", "CHECKSUM", "DATASUM", "DATAMIN", "DATAMAX")
 _DESCRIBED = ("SIMPLE", "XTENSION", "BITPIX", "NAXIS", "EXTEND", "PCOUNT", "GCOUNT", "ROWORDER", *_STALE)
 
@@ -22,6 +23,7 @@ class Science(NamedTuple):
 
     header: Any
     shape: tuple[int, ...]
+    row_step: int = 1
     compressed: bool = False
     checksum: bool = False
 
@@ -50,9 +52,12 @@ def read_fits(file: IO[bytes]) -> Picture:
         for number, (unit, header, place, end) in enumerate(zip(opened, headers, places, ends, strict=True)):
             raw, label = data[place["hdrLoc"] : end], f"unit {number}" + (f" ({unit.name})" if unit.name else "")
             if number in science:
-                pages += _pages(unit, header)
+                # A card in the primary header speaks for every unit that lacks it.
+                order, pattern = (str(header.get(key, headers[0].get(key, ""))).strip().upper() for key in _SENSOR)
+                step = -1 if order == "BOTTOM-UP" else 1
+                pages += _pages(unit, header, step, pattern)
                 summed = b"CHECKSUM=" in raw[: place["datLoc"] - place["hdrLoc"]]
-                units.append(Science(header, unit.shape, isinstance(unit, fits.CompImageHDU), summed))
+                units.append(Science(header, unit.shape, step, isinstance(unit, fits.CompImageHDU), summed))
                 continue
             if end - place["datLoc"] < place["datSpan"] - 2880:
                 raise ValueError(f"it is truncated in {label}")
@@ -86,23 +91,19 @@ def _science(units: Any) -> list[int]:
     return [n for n in names if (names[n], units[n].header["BITPIX"]) == (names[first], units[first].header["BITPIX"])]
 
 
-def _pages(unit: Any, header: Any) -> list[Page]:
+def _pages(unit: Any, header: Any, row_step: int, pattern: str) -> list[Page]:
     *stack, height, width = unit.shape
     check_size(height, width, int(np.prod(stack)))
     # Programs that make a cube of three colours from a mosaic often leave its card behind.
-    pattern = "" if stack == [3] else str(header.get("BAYERPAT", "")).strip()
+    pattern = "" if stack == [3] else pattern
     if len(pattern) > 4 and set(pattern) <= set("RGB"):
         raise ValueError("its colour filters are not a 2×2 pattern; demosaic it first")
     data = unit.data.astype(unit.data.dtype.newbyteorder("=")).reshape(-1, height, width)
     no_data = None
     if "BLANK" in header and header["BITPIX"] > 0:
         no_data = np.nan if data.dtype.kind == "f" else header["BLANK"] + header.get("BZERO", 0)
-    mosaic = len(pattern) == 4 and pattern.upper() != "NONE"
-    return [Page(plane[:: _row_step(header)], data.dtype, no_data=no_data, mosaic=mosaic) for plane in data]
-
-
-def _row_step(header: Any) -> int:
-    return -1 if str(header.get("ROWORDER", "")).strip().upper() == "BOTTOM-UP" else 1
+    mosaic = len(pattern) == 4 and pattern != "NONE"
+    return [Page(plane[::row_step], data.dtype, no_data=no_data, mosaic=mosaic) for plane in data]
 
 
 def write_fits(file: IO[bytes], picture: Picture, name: str) -> list[str]:
@@ -133,7 +134,7 @@ def write_fits(file: IO[bytes], picture: Picture, name: str) -> list[str]:
 
 def _planes(page: Page) -> np.ndarray:
     samples = page.samples
-    if page.no_data is not None and page.dtype.kind == "f":
+    if page.no_data is not None:
         samples = np.where(samples == page.no_data, np.nan, samples)
     return samples if samples.ndim == 2 else np.moveaxis(samples, -1, 0)
 
@@ -141,7 +142,7 @@ def _planes(page: Page) -> np.ndarray:
 def _encoded(unit: Science, data: np.ndarray, picture: Picture, *, primary: bool, compress: bool) -> bytes:
     from astropy.io import fits
 
-    header, data = unit.header.copy(), data[..., :: _row_step(unit.header), :]
+    header, data = unit.header.copy(), data[..., :: unit.row_step, :]
     for stale in _STALE:
         header.remove(stale, ignore_missing=True, remove_all=True)
     for key, extreme in ("DATAMIN", np.nanmin), ("DATAMAX", np.nanmax):
@@ -160,8 +161,6 @@ def _encoded(unit: Science, data: np.ndarray, picture: Picture, *, primary: bool
             made = fits.CompImageHDU(data, header, compression_type="GZIP_2", quantize_level=0)
         else:
             made = (fits.PrimaryHDU if primary else fits.ImageHDU)(data, header)
-        if (no_data := picture.pages[0].no_data) is not None and data.dtype.kind != "f":
-            made.header["BLANK"] = int(no_data) - made.header.get("BZERO", 0)
         if primary and not compress and "EXTEND" in header:
             made.header.set("EXTEND", header["EXTEND"], after=f"NAXIS{data.ndim}")
         alone = primary and not compress

@@ -19,6 +19,8 @@ def check_fit(picture: Picture, target: Format, suffix: str, depth: Depth | None
     pages, own = picture.pages, is_own(picture, target)
     if not (own or target.converts):
         raise ValueError(f"cannot write this format except from a {target.name} file; write a .png or .tif")
+    if not (own or picture.convertible):
+        raise ValueError("the picture's colours cannot be converted; write it in its own format")
     animated = target.has("animation") and pages[-1].seconds is not None
     if len(pages) > 1 and not (target.has("pages") or animated or (own and target.name == "JPEG")):
         raise ValueError(f"{suffix} cannot hold {len(pages)} pages; write a .tif")
@@ -100,12 +102,19 @@ def _translated(page: Page, picture: Picture, target: Format, notes: list[str]) 
         page = dataclasses.replace(page, pixels=page.lut[indices] * np.float32(page.white / 65535), lut=None)
         notes.append("Its values were turned into the colours of its LUT.")
     if page.cmyk and not target.has("cmyk"):
-        rgb = inks_to_rgb(page.pixels / np.float32(page.white), picture.metadata.icc)
-        page = dataclasses.replace(page, pixels=rgb * page.white, cmyk=False)
+        page = without_inks(page, picture.metadata.icc)
         notes.append("CMYK was converted to RGB.")
     if page.channels == 1 and (target.name == "WebP" or (target.name == "BMP" and page.alpha is not None)):
         page = dataclasses.replace(page, pixels=np.dstack([page.pixels] * 3))
     return page
+
+
+def without_inks(page: Page, icc: bytes | None = None) -> Page:
+    """A CMYK page as RGB, and any other as it is."""
+    if not page.cmyk:
+        return page
+    rgb = inks_to_rgb(page.pixels / np.float32(page.white), icc)
+    return dataclasses.replace(page, pixels=rgb * page.white, cmyk=False)
 
 
 def with_premultiplication(page: Page, premultiplied: bool) -> Page:
@@ -141,6 +150,7 @@ def _foreign(picture: Picture, pages: list[Page], target: Format, notes: list[st
 def _with_profile(metadata: Metadata, picture: Picture, target: Format, *, grey: bool) -> Metadata:
     """A profile for a colour space that the source named in its own way, unless that is sRGB, which goes unsaid."""
     primaries = metadata.cicp[0] if metadata.cicp and metadata.cicp[0] != 2 else 1
-    if picture.curve is None or (picture.curve, primaries) == ("srgb", 1) or (target.name == "AVIF" and metadata.cicp):
+    curve = picture.curve or "srgb"
+    if (curve, primaries) == ("srgb", 1) or (target.name == "AVIF" and metadata.cicp):
         return metadata
-    return dataclasses.replace(metadata, icc=profile_for(picture.curve, primaries, grey=grey))
+    return dataclasses.replace(metadata, icc=profile_for(curve, primaries, grey=grey))

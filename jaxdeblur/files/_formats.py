@@ -12,7 +12,7 @@ import numpy as np
 from . import _avif, _cameras, _exr, _fits, _jpeg, _jpeg2000, _jpegxl, _npy, _pillow, _png, _pnm
 from ._picture import Picture
 from ._tiff_reading import read_tiff
-from ._tiff_writing import write_tiff
+from ._tiff_writing import check_tiff, write_tiff
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Format:
     """The types that it holds. The last is for input of any other type."""
     holds: str = ""
     """Which of `Metadata`'s fields it holds, and which of these: alpha, premultiplied alpha, cmyk, any number of
-    channels, any pages, an animation, a palette, and values in any units."""
+    channels, any pages, an animation, and values in any units."""
     longest_side: int = 2**31 - 1
     converts: bool = True
     """Whether it is written from other formats too."""
@@ -49,9 +49,9 @@ FORMATS = (
     Format("JPEG", ".jpg .jpeg .jfif .jpe .mpo", rb"\xff\xd8\xff", _jpeg.read_jpeg, _jpeg.write_jpeg,
            holds=f"{_BLOCKS} iptc cmyk", longest_side=65500),
     Format("PNG", ".png .apng", rb"\x89PNG", _png.read_png, _png.write_png,
-           "uint8 uint16", f"{_BLOCKS} iptc cicp alpha animation palette"),
+           "uint8 uint16", f"{_BLOCKS} iptc cicp alpha animation"),
     Format("TIFF", ".tif .tiff .btf", rb"II[*+]\0|MM\0[*+]", read_tiff, write_tiff,
-           _ANY, f"{_BLOCKS} iptc alpha premultiplied cmyk channels pages"),
+           _ANY, f"{_BLOCKS} iptc alpha premultiplied cmyk channels pages", check=check_tiff),
     Format("WebP", ".webp", rb"RIFF....WEBP", _pillow.read_webp, _pillow.write_webp,
            holds=f"{_BLOCKS} alpha animation", longest_side=16383),
     Format("EXR", ".exr", rb"v/1\x01", _exr.read_exr, _exr.write_exr,
@@ -66,13 +66,14 @@ FORMATS = (
            _jpeg2000.read_jpeg2000, _jpeg2000.write_jpeg2000,
            "uint8 int8 int16 uint32 int32 uint16", "alpha premultiplied cmyk channels", converts=False),
     Format("GIF", ".gif", rb"GIF8", _pillow.read_gif, _pillow.write_gif,
-           holds="alpha animation palette", converts=False),
-    Format("BMP", ".bmp", rb"BM", _pillow.read_bmp, _pillow.write_bmp, holds="alpha palette"),
+           holds="alpha animation", converts=False),
+    Format("BMP", ".bmp", rb"BM", _pillow.read_bmp, _pillow.write_bmp, holds="alpha",
+           better_suffix=_pillow.suffix_for_bmp),
     Format("PNM", ".pnm .pbm .pgm .ppm", rb"P[1-6]\s", _pnm.read_pnm, _pnm.write_pnm, "bool uint8 uint16"),
     Format("FITS", ".fits .fit .fts .fits.gz .fit.gz .fts.gz .fits.fz .fit.fz .fz", rb"SIMPLE  =|\x1f\x8b",
-           _fits.read_fits, _fits.write_fits, "uint8 uint16 float64 float32", "alpha channels pages units"),
+           _fits.read_fits, _fits.write_fits, "float64 float32", "alpha channels pages units"),
     Format("NumPy", ".npy", rb"\x93NUMPY", _npy.read_npy, _npy.write_npy,
-           "uint8 uint16 float64 float32", "alpha channels pages units"),
+           "float64 float32", "alpha channels pages units"),
     Format("HEIC", ".heic .heif .hif", rb"....ftyp(he|mif1|msf1)", _cameras.read_heic),
     RAW,
 )

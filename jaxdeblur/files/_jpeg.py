@@ -115,7 +115,7 @@ def _open(data: bytes, start: int) -> tuple[Image.Image, Frame]:
 def _page(data: bytes, image: Image.Image, frame: Frame) -> Page:
     # imagecodecs is the faster, but it fills a truncated picture with grey, and leaves inks inverted.
     usual = image.mode != "CMYK" and data.endswith(b"\xff\xd9", 0, frame.end)
-    stored = imagecodecs.jpeg8_decode(memoryview(data)[frame.start : frame.end]) if usual else np.asarray(image)
+    stored = imagecodecs.jpeg8_decode(data[frame.start : frame.end]) if usual else np.asarray(image)
     pixels = upright(stored, frame.metadata.orientation)
     return Page(pixels, pixels.dtype, cmyk=image.mode == "CMYK")
 
@@ -153,6 +153,8 @@ def write_jpeg(file: IO[bytes], picture: Picture, name: str) -> list[str]:
         metadata, dropped = frame.metadata.refreshed(pixels, page.white, upright=not companions)
         parts += [_encoded(pixels, _kept_segments(frame.segments, metadata, page), frame.options), following]
         notes += dropped
+        if any(marker == _APP13 and b"8BIM\x04\x0c" in payload for marker, payload in frame.segments):
+            notes.append("Photoshop's thumbnail was carried through as it was.")
     file.write(_reindexed(parts, layout))
     return [*notes, *(f"Carried through as they were: {name}." for name in companions)]
 

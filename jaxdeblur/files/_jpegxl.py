@@ -27,7 +27,7 @@ def read_jpegxl(file: IO[bytes]) -> Picture:
     icc, iptc = None, None
     if b"jbrd" in found:
         # It was made from a JPEG, which can be had back with all that it held.
-        original = jpeg_metadata(bytes(imagecodecs.jpegxl_decode_jpeg(data)))
+        original = jpeg_metadata(_original_jpeg(data))
         icc, iptc = original.icc, original.iptc
     if header.cicp is None and icc is None:
         notes.append("Its colour profile cannot be read, and was dropped; the colours may look different.")
@@ -41,6 +41,10 @@ def read_jpegxl(file: IO[bytes]) -> Picture:
         native=() if still else ("the animation's timing",),
         notes=tuple(notes),
     )
+
+
+def _original_jpeg(data: bytes) -> bytes:
+    return bytes(imagecodecs.jpegxl_decode_jpeg(data, numthreads=None))
 
 
 def _parsed(data: bytes) -> tuple[Header, list[Box]]:
@@ -57,7 +61,7 @@ def _parsed(data: bytes) -> tuple[Header, list[Box]]:
 def suffix_for_jpegxl(path: Path) -> str | None:
     """Another format's suffix, if a JPEG XL that we write cannot hold all that this one does."""
     header, parts = _parsed(path.read_bytes())
-    iptc = b"jbrd" in dict(parts) and jpeg_metadata(bytes(imagecodecs.jpegxl_decode_jpeg(path.read_bytes()))).iptc
+    iptc = b"jbrd" in dict(parts) and jpeg_metadata(_original_jpeg(path.read_bytes())).iptc
     if header.animated or header.premultiplied:
         return ".tif"
     if iptc or header.cicp != _declared(header.bits):

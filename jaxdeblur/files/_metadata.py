@@ -54,6 +54,14 @@ def bare_exif(block: bytes | None) -> bytes | None:
     return block[found.start() :] if block and found else None
 
 
+def iptc_in_resources(block: bytes) -> bytes | None:
+    """The IPTC among Photoshop's resources. Its number is followed by a name of even length, and then its size."""
+    if (start := block.find(b"8BIM\x04\x04") + 6) < 6:
+        return None
+    start += (block[start] + 2) // 2 * 2 + 4
+    return block[start : start + int.from_bytes(block[start - 4 : start])]
+
+
 def upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
     """Stored pixels as they are displayed, given their EXIF orientation."""
     if orientation in (5, 6, 7, 8):

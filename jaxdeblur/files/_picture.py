@@ -93,6 +93,8 @@ class Picture:
     """The rest of the file, in a form that only its own format's writer knows."""
     native: tuple[str, ...] = ()
     """Names for what is in `layout`, to report if another format is written."""
+    convertible: bool = True
+    """False if the pages are too little of the picture to make sense in another format."""
     notes: tuple[str, ...] = ()
     """Sentences on what the reader could not keep."""
     source: Source | None = None

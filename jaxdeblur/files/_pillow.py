@@ -1,8 +1,13 @@
-"""WebP, GIF and BMP, for which Pillow hands over all that a file holds."""
+"""WebP, GIF and BMP, through Pillow."""
 
+import dataclasses
 import io
+import re
+import struct
+from pathlib import Path
 from typing import IO, Any
 
+import imagecodecs
 import numpy as np
 from PIL import BmpImagePlugin, GifImagePlugin, Image, ImageSequence, WebPImagePlugin
 
@@ -11,17 +16,43 @@ from ._palettes import REMADE, palette_image
 from ._picture import Page, Picture, check_size
 from ._profiles import stated_curve
 
+_GIF_METADATA = re.compile(rb"!\xff\x0b(XMP DataXMP|ICCRGBG1012)")
+
 
 def read_webp(file: IO[bytes]) -> Picture:
     return picture_from(WebPImagePlugin.WebPImageFile(file))
 
 
 def read_gif(file: IO[bytes]) -> Picture:
-    return picture_from(GifImagePlugin.GifImageFile(file))
+    picture, extensions = picture_from(GifImagePlugin.GifImageFile(file)), []
+    file.seek(0)
+    data = file.read()
+    for found in _GIF_METADATA.finditer(data):
+        end = found.end()
+        while data[end]:
+            end += data[end] + 1
+        extensions.append(data[found.start() : end + 1])
+    native = (*picture.native, *["its XMP or colour profile"] * bool(extensions))
+    return dataclasses.replace(picture, layout=picture.layout | {"extensions": extensions}, native=native)
 
 
 def read_bmp(file: IO[bytes]) -> Picture:
-    return picture_from(BmpImagePlugin.BmpImageFile(file))
+    icc = _bmp_profile(file.read())
+    file.seek(0)
+    image = BmpImagePlugin.BmpImageFile(file)
+    image.info["icc_profile"] = icc
+    return picture_from(image)
+
+
+def _bmp_profile(data: bytes) -> bytes | None:
+    if data[14:18] != (124).to_bytes(4, "little") or data[70:74] != b"DEBM":
+        return None
+    start, length = struct.unpack_from("<II", data, 126)
+    return data[14 + start : 14 + start + length]
+
+
+def suffix_for_bmp(path: Path) -> str | None:
+    return ".png" if _bmp_profile(path.read_bytes()) else None
 
 
 def read_other(file: IO[bytes]) -> Picture:
@@ -92,21 +123,21 @@ def write_gif(file: IO[bytes], picture: Picture, name: str) -> list[str]:
             alpha, indices = np.frombuffer(image.info["transparency"], np.uint8), np.asarray(image)
             clear = image.info["transparency"] = int(alpha.argmin())
             image.frombytes(np.where(alpha[indices] < 128, clear, indices).tobytes())
-    options = {key: value for key, value in picture.layout.items() if key != "background"}
+    options = {key: value for key, value in picture.layout.items() if key in ("comment", "loop")}
     # Each frame is whole, so none may show through the transparent parts of the next.
     disposal = 2 if picture.pages[0].alpha is not None and len(images) > 1 else 0
-    save(file, picture, list(images), "GIF", disposal=disposal, optimize=False, **options)
+    save(encoded := io.BytesIO(), picture, list(images), "GIF", disposal=disposal, optimize=False, **options)
+    data, extensions = encoded.getvalue(), picture.layout["extensions"]
+    file.writelines([b"GIF89a", data[6:-1], *extensions, b";"] if extensions else [data])
     return [] if all(exact) else [REMADE]
 
 
 def write_bmp(file: IO[bytes], picture: Picture, name: str) -> list[str]:
-    page = picture.pages[0]
+    page, notes = picture.pages[0], ["Not kept in BMP: the colour profile."] * bool(picture.metadata.icc)
     if page.alpha is not None:
-        import imagecodecs  # Pillow writes the fourth byte without the mask that declares it to be alpha.
-
+        # Pillow writes the fourth byte without the mask that declares it to be alpha.
         file.write(imagecodecs.bmp_encode(np.ascontiguousarray(page.samples)))
-        return []
+        return notes
     image, exact = palette_image(page.pixels) if page.indexed else (Image.fromarray(page.pixels), True)
-    image.save(encoded := io.BytesIO(), "BMP", dpi=picture.metadata.dpi or (96, 96))
-    file.write(encoded.getbuffer())
-    return [] if exact else [REMADE]
+    image.save(file, "BMP", dpi=picture.metadata.dpi or (96, 96))
+    return notes if exact else [*notes, REMADE]

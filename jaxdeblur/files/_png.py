@@ -2,6 +2,7 @@
 
 import io
 import logging
+import re
 import struct
 import zlib
 from fractions import Fraction
@@ -11,7 +12,7 @@ import imagecodecs
 import numpy as np
 from PIL import Image, ImageSequence, PngImagePlugin
 
-from ._metadata import Metadata, bare_exif, upright
+from ._metadata import Metadata, bare_exif, iptc_in_resources, upright
 from ._palettes import REMADE, palette_image
 from ._picture import Page, Picture, check_size
 from ._profiles import stated_curve
@@ -25,6 +26,7 @@ _REMADE = (b"IHDR", b"PLTE", b"tRNS", b"hIST", b"IDAT", b"iDOT", b"acTL", b"fcTL
 _TEXT = (b"tEXt", b"zTXt", b"iTXt")
 _XMP, _RAW = b"XML:com.adobe.xmp\0", b"Raw profile type "
 _RAW_EXIF = (_RAW + b"exif\0", _RAW + b"APP1\0")
+_SRGB_PRIMARIES = struct.pack(">8I", 31270, 32900, 64000, 33000, 30000, 60000, 15000, 6000)
 _INCH = 0.0254
 
 Chunk = tuple[bytes, bytes]
@@ -46,6 +48,7 @@ def read_png(file: IO[bytes]) -> Picture:
     frames = _animation(data, chunks, bits) if b"acTL" in found else [(imagecodecs.png_decode(data), None)]
     indexed = colour_type == 3 and len(frames) == 1
     texts = [body.split(b"\0")[0] for name, body in chunks if name in _TEXT and not body.startswith((_XMP, _RAW))]
+    wide = not metadata.icc and found.get(b"cHRM", _SRGB_PRIMARIES)[8:] != _SRGB_PRIMARIES[8:]
     widened = (bits < 8 and not indexed) or (colour_type == 3 and not indexed)
     return Picture(
         [Page.of(upright(frame, metadata.orientation), indexed=indexed, seconds=time) for frame, time in frames],
@@ -54,7 +57,7 @@ def read_png(file: IO[bytes]) -> Picture:
         loops=loops,
         metadata=metadata,
         layout=[chunk for chunk in chunks if chunk[0] == b"IHDR" or chunk[0] not in _REMADE],
-        native=tuple(f'the text "{keyword.decode("latin-1")}"' for keyword in texts),
+        native=(*(f'the text "{keyword.decode("latin-1")}"' for keyword in texts), *["its primaries"] * wide),
         notes=("Its few levels or colours were widened to 8 bits a channel.",) if widened else (),
     )
 
@@ -90,11 +93,12 @@ def _metadata(chunks: list[Chunk]) -> Metadata:
 
     def raw_profile(keyword: bytes) -> bytes | None:
         """ImageMagick's form: a name, a length, and then hexadecimal."""
-        return bytes.fromhex(b"".join(_text(*texts[keyword]).split()[2:]).decode()) if keyword in texts else None
+        found = re.search(rb"\n *\d+\n([0-9a-f\s]*)", _text(*texts[keyword])) if keyword in texts else None
+        return bytes.fromhex(found[1].decode()) if found else None
 
-    iptc = raw_profile(_RAW + b"iptc\0")
-    if iptc and iptc.startswith(b"8BIM\x04\x04\0\0"):
-        iptc = iptc[12 : 12 + int.from_bytes(iptc[8:12])]
+    iptc = raw_profile(_RAW + b"iptc\0") or raw_profile(_RAW + b"8bim\0")
+    if iptc and iptc.startswith(b"8BIM"):
+        iptc = iptc_in_resources(iptc)
     across, down, in_metres = struct.unpack(">IIB", found.get(b"pHYs", bytes(9)))
     return Metadata(
         exif=bare_exif(found.get(b"eXIf") or raw_profile(_RAW_EXIF[0]) or raw_profile(_RAW_EXIF[1])),

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..optics import PSFGrid
 from ..storage import replacing
+from ._fitting import without_inks
 from ._formats import BY_SUFFIX, suffix_of
 from ._picture import Page, Picture
 from ._reading import read_picture
@@ -30,7 +31,7 @@ def read_psf(path: Path) -> np.ndarray | PSFGrid:
     pages = read_picture(path).pages
     if len(pages) > 1:
         raise ValueError(f"{path}: the PSF has {len(pages)} planes, but restoration is 2-D; give one plane")
-    pixels = pages[0].pixels.astype(np.float64)
+    pixels = without_inks(pages[0]).pixels.astype(np.float64)
     if pixels.ndim > 3:
         return PSFGrid(pixels)
     if pages[0].alpha is not None and not pages[0].premultiplied:

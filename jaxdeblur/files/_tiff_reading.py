@@ -10,8 +10,8 @@ import tifffile
 
 from . import _exif
 from . import _tiff_layout as tiff
-from ._directories import EXIF, GPS, ORIENTATION, Directory, link_after, read_directory
-from ._metadata import Metadata, upright
+from ._directories import EXIF, GPS, ORIENTATION, REPEAT, Directory, link_after, read_directory
+from ._metadata import Metadata, iptc_in_resources, upright
 from ._picture import Page, Picture, check_size, squeezed
 from ._profiles import stated_curve
 from ._tiff_layout import Image, TiffLayout
@@ -30,6 +30,8 @@ _NATIVE = {
     50839: "ImageJ's labels, ranges and LUTs",
     tiff.PHOTOSHOP: "Photoshop's resources",
 }
+_BRIGHTNESS_FIRST = (tiff.YCBCR, tiff.LAB, 9, 10)
+"""YCbCr and the three codings of Lab, of which only the brightness is restored."""
 _LAYERS = 37724
 
 
@@ -56,11 +58,10 @@ def read_tiff(file: IO[bytes]) -> Picture:
         if opened.is_imagej and (opened.imagej_metadata or {}).get("images", 1) > sum(map(len, arrays)):
             raise ValueError("it is truncated: planes are missing")
         scientific = opened.is_ome or opened.is_imagej or ".ome." in Path(file.name).name.lower()
-        described = scientific or opened.is_shaped
-        plain = len(flat) == 1 and not (described or found[0].is_geotiff)
+        plain = len(flat) == 1 and not (scientific or opened.is_shaped or found[0].is_geotiff)
         layout = TiffLayout(images, opened.byteorder, opened.is_bigtiff, opened.is_imagej, plain, Path(file.name).name)
         pages, notes = _pages(tiff.every(images), flat, arrays, scientific)
-        return _picture(layout, pages, notes, _stack(series, len(pages)), scientific=scientific, described=described)
+        return _picture(layout, pages, notes, _stack(series, len(pages)), scientific=scientific)
 
 
 def _series(file: tifffile.TiffFile, pages: list[Any]) -> Any:
@@ -84,7 +85,7 @@ def _image(file: tifffile.TiffFile, page: Any) -> Image:
         raise ValueError("its samples are not real numbers of one width")
     if any(start + n > file.filehandle.size for start, n in zip(page.dataoffsets, page.databytecounts, strict=False)):
         raise ValueError("it is truncated")
-    tags = {code: tag for code, tag in read_directory(file, page.offset).items() if code not in _STORAGE}
+    tags = {code: tag for code, tag in read_directory(file, page.offset).items() if code % REPEAT not in _STORAGE}
     photometric = int(page.photometric)
     if photometric == tiff.YCBCR and page.compression in _JPEG:
         # The decoder gives RGB.
@@ -128,14 +129,17 @@ def _pages(
     flags = [int(source.subfiletype) & (_REDUCED | _MASK) for source in sources]
     if all(flags):
         flags[max(range(len(images)), key=lambda n: images[n].shape[1])] = 0
-    parent, pages = flags.index(0), []
+    run, copies, pages = [flags.index(0)], 0, []
     for number, (image, source, array) in enumerate(zip(images, sources, arrays, strict=True)):
+        # Levels follow their own page, or follow a run of pages in the same order.
+        parent = run[copies % len(run)]
         if _is_copy(image, array, images[parent], arrays[parent], flagged=flags[number] == _REDUCED):
-            image.copy_of = images[parent]
+            image.copy_of, copies = images[parent], copies + 1
         elif flags[number]:
             image.carried = array
         else:
-            parent, image.page = number, len(pages)
+            run = [*run, number] if pages and not copies else [number]
+            copies, image.page = 0, len(pages)
             pages += _split(image, array, source.nodata if tiff.NO_DATA in image.tags else None, scientific)
     owners = sorted({_POINTING[code] for image in images for code in image.tags if code in _POINTING})
     for image in images:
@@ -180,7 +184,7 @@ def _split(image: Image, array: np.ndarray, no_data: float | None, scientific: b
     first_extra = count - len(image.extras)
     image.alpha = next((first_extra + n for n, kind in enumerate(image.extras) if kind), None)
     colours = [n for n in range(count) if n != image.alpha]
-    if image.photometric in (tiff.YCBCR, tiff.LAB, 9, 10, tiff.PALETTE):
+    if image.photometric in (*_BRIGHTNESS_FIRST, tiff.PALETTE):
         colours = colours[:1]
     elif tiff.PHOTOSHOP in image.tags:
         # Its extra channels are saved selections, where other programs' are further bands of light.
@@ -233,18 +237,17 @@ def _picture(
     stack: tuple[tuple[str, int], ...],
     *,
     scientific: bool,
-    described: bool,
 ) -> Picture:
     images = tiff.every(layout.images)
     main = next(image for image in images if image.page is not None)
     tags = images[0].tags | main.tags
     native = [name for code, name in _NATIVE.items() if code in tags]
     native += ["the description of its axes"] * (scientific and tiff.DESCRIPTION in tags)
+    if tiff.DESCRIPTION in tags and (scientific or tags[tiff.DESCRIPTION].value.startswith(b'{"shape"')):
+        del tags[tiff.DESCRIPTION]
     native += ["its thumbnails and smaller levels"] * any(image.copy_of for image in images)
     native += carried_names(layout)
-    metadata = tag_metadata(
-        {c: tag for c, tag in tags.items() if not (described and c == tiff.DESCRIPTION)}, layout.order
-    )
+    metadata = tag_metadata(tags, layout.order)
     page, rgb = pages[0], main.photometric == tiff.RGB or pages[0].indexed
     for_display = page.dtype.kind == "u" and not scientific
     return Picture(
@@ -257,6 +260,7 @@ def _picture(
         metadata=metadata,
         layout=layout,
         native=tuple(native),
+        convertible=main.photometric not in _BRIGHTNESS_FIRST,
         notes=(*notes, *_exif.maker_note_warnings(tags)),
     )
 
@@ -282,4 +286,5 @@ def tag_metadata(tags: Directory, order: str) -> Metadata:
     # The resolution and the name of the writer are in every TIFF, and are not worth a block.
     exif = _exif.build(shared, order) if shared.keys() - {282, 283, 296, 305} else None
     xmp, iptc, icc = (tags[code].value if code in tags else None for code in (tiff.XMP, tiff.IPTC, tiff.ICC))
+    iptc = iptc or (iptc_in_resources(tags[tiff.PHOTOSHOP].value) if tiff.PHOTOSHOP in tags else None)
     return Metadata(exif, xmp, iptc, icc, dpi=dpi)

@@ -18,6 +18,7 @@ from ._directories import (
     LONG,
     ORIENTATION,
     RATIONAL,
+    REPEAT,
     SHORT,
     UNDEFINED,
     Directory,
@@ -37,6 +38,12 @@ _DEFLATE, _LEVEL = 8, 4
 _RANGES = (280, 281, 340, 341)
 _IMAGEJ_METADATA = 50839
 _OME_TYPES = {"float32": "float", "float64": "double", "bool": "bit"}
+
+
+def check_tiff(picture: Picture, dtype: np.dtype) -> None:
+    images = tiff.every(picture.layout.images) if isinstance(picture.layout, TiffLayout) else []
+    if dtype != picture.pages[0].dtype and any(i.page is not None and i.carried is not None for i in images):
+        raise ValueError("it has channels that are only carried, so its depth cannot change; leave out --depth")
 
 
 def write_tiff(file: IO[bytes], picture: Picture, name: str) -> list[str]:
@@ -147,7 +154,7 @@ class _Writing:
             storage["compressionargs"] = {"level": _LEVEL}
         tags = self._tags(image, planes[0], first=first)
         options = storage | look | _resolution(tags, self.layout.order) | {"metadata": None, "software": False}
-        options["extratags"] = [_extra(code, tag, self.layout.order) for code, tag in tags.items()]
+        options["extratags"] = [_extra(code % REPEAT, tag, self.layout.order) for code, tag in tags.items()]
         separate = storage.get("planarconfig") == 2
         if storage.get("volumetric"):
             planes = [np.stack(planes)]
@@ -187,8 +194,6 @@ class _Writing:
         if image.photometric == tiff.WHITE_IS_ZERO:
             samples = tiff.inverted(samples, -1 if image.dtype.kind == "i" else page.white)
         if image.carried is not None:
-            if page.dtype != image.dtype:
-                raise ValueError("it has channels that are only carried, so its depth cannot change; leave out --depth")
             samples = np.dstack([samples, image.carried[number]])
         return samples if page.alpha is None else np.insert(samples, image.alpha or 0, page.alpha, axis=2)
 

@@ -12,6 +12,7 @@ import tifffile
 from PIL import Image, ImageCms, ImageOps, IptcImagePlugin, PngImagePlugin
 
 from jaxdeblur import files
+from jaxdeblur.files import _cameras
 from tests.files.samples import DEEP, IPTC, PROFILE, RGB, XMP, assert_has_exif, encoded, exif, passed, pixels
 from tests.scenes import scene
 
@@ -228,3 +229,39 @@ def test_a_missing_extra_is_named(name, extra, tmp_path, monkeypatch):
     (tmp_path / name).write_text("x")
     with pytest.raises(ValueError, match=rf"jaxdeblur\[{extra}\]"):
         files.read_picture(tmp_path / name)
+
+
+def test_gif_keeps_its_xmp(tmp_path):
+    extension = b"!\xff\x0bXMP DataXMP" + XMP + bytes([1, *range(255, -1, -1), 0])
+    (source := tmp_path / "a.gif").write_bytes(b"GIF89a" + encoded(RGB, "GIF")[6:-1] + extension + b";")
+    target, _ = passed(source)
+    assert extension in target.read_bytes()
+    np.testing.assert_array_equal(Image.open(target).convert("RGB"), Image.open(source).convert("RGB"))
+
+
+def small_tiff(*entries):
+    return (
+        b"II*\0\x08\0\0\0"
+        + struct.pack("<H", len(entries))
+        + b"".join(struct.pack("<HHI4s", *e) for e in entries)
+        + bytes(4)
+    )
+
+
+@pytest.mark.parametrize("maker", ["olympus", "fujifilm", "panasonic", "canon"])
+def test_each_raw_container_gives_up_its_exif(maker):
+    preview = encoded(RGB, exif=b"Exif\0\0" + exif())
+    preview = preview[:2] + preview[20:]
+    parts = {
+        b"CMT1": small_tiff((271, 2, 4, b"Acm")),
+        b"CMT2": small_tiff((34855, 3, 1, b"\x20\3")),
+        b"CMT3": small_tiff(),
+    }
+    data = {
+        "olympus": b"IIRO" + exif()[4:],
+        "fujifilm": b"FUJIFILMCCD-RAW ".ljust(148) + preview,
+        "panasonic": b"IIU\0".ljust(512) + preview,
+        "canon": b"\0\0\0\x0cftypcrx " + b"".join((len(p) + 8).to_bytes(4) + name + p for name, p in parts.items()),
+    }[maker]
+    (tags := Image.Exif()).load(_cameras._raw_metadata(io.BytesIO(data), data)[0].exif)
+    assert (tags[271][:3], tags.get_ifd(34665)[34855], 37500 in tags.get_ifd(34665)) == ("Acm", 800, True)

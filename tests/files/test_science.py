@@ -194,3 +194,19 @@ def test_a_blank_plane_is_carried_and_named(tmp_path):
     target, notes = passed(source)
     np.testing.assert_array_equal(fits.getdata(target), cube)
     assert "Planes 2, 3" in notes
+
+
+def test_a_second_description_is_kept(tmp_path):
+    tifffile.imwrite(source := tmp_path / "a.tif", STACK, description="Run 7", metadata={"axes": "TZCYX"})
+    with tifffile.TiffFile(passed(source)[0]) as after:
+        assert (after.pages[0].description, after.series[0].axes) == ("Run 7", "TZCYX")
+
+
+def test_levels_after_a_run_of_pages_are_remade_from_their_own(tmp_path):
+    with tifffile.TiffWriter(source := tmp_path / "a.tif") as writer:
+        for step, plane in (1, DEEP), (1, ~DEEP), (2, DEEP), (2, ~DEEP):
+            writer.write(plane[::step, ::step], subfiletype=step - 1, metadata=None)
+    target, _ = passed(source)
+    assert [tifffile.imread(target, key=n).mean() for n in (2, 3)] == pytest.approx(
+        [DEEP.mean(), (~DEEP).mean()], abs=1
+    )
