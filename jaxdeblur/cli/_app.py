@@ -30,7 +30,7 @@ Pictures = Annotated[list[Path], Argument(help="Sharp pictures, or folders of th
 Seed = Annotated[int, Option(min=0, help="Fixes the random choices.")]
 Start = Annotated[str | None, Option("--from", help="Go on from a model file, or from 'shipped'.")]
 Depth = Annotated[Literal["8", "16", "float"] | None, Option(help="Bits a channel. Default: the input's.")]
-Light = Annotated[Literal["stored", "linear"], Option(help="Work on a photo's stored values, or undo its sRGB curve.")]
+Light = Annotated[Literal["stored", "linear"], Option(help="Work on a photo's stored values, or undo its tone curve.")]
 
 
 @app.command()

@@ -107,3 +107,7 @@ def append_directory(block: bytearray, directory: Directory, form: Any, base: in
 
 def pointer_to(offset: int, form: Any) -> Tag:
     return Tag(LONG8 if form.is_bigtiff else LONG, 1, struct.pack(form.offsetformat, offset))
+
+
+def text_tag(text: bytes) -> Tag:
+    return Tag(ASCII, len(text) + 1, text + b"\0")

@@ -26,6 +26,8 @@ class Science(NamedTuple):
     row_step: int = 1
     compressed: bool = False
     checksum: bool = False
+    accented: tuple[bytes, ...] = ()
+    """Cards with bytes outside ASCII, each of which astropy turns into a question mark."""
 
 
 class FitsLayout(NamedTuple):
@@ -46,7 +48,7 @@ def read_fits(file: IO[bytes]) -> Picture:
     with warnings.catch_warnings(action="ignore"), fits.open(io.BytesIO(data), lazy_load_hdus=False) as opened:
         # Copies, since reading scaled data rewrites a header.
         headers = [unit.header.copy() for unit in opened]
-        places = [opened.fileinfo(number) for number in range(len(opened))]
+        places = [unit.fileinfo() for unit in opened]
         science = _science(opened)
         ends = [*(place["hdrLoc"] for place in places[1:]), len(data)]
         for number, (unit, header, place, end) in enumerate(zip(opened, headers, places, ends, strict=True)):
@@ -56,8 +58,10 @@ def read_fits(file: IO[bytes]) -> Picture:
                 order, pattern = (str(header.get(key, headers[0].get(key, ""))).strip().upper() for key in _SENSOR)
                 step = -1 if order == "BOTTOM-UP" else 1
                 pages += _pages(unit, header, step, pattern)
-                summed = b"CHECKSUM=" in raw[: place["datLoc"] - place["hdrLoc"]]
-                units.append(Science(header, unit.shape, step, isinstance(unit, fits.CompImageHDU), summed))
+                cards = [raw[start : start + 80] for start in range(0, place["datLoc"] - place["hdrLoc"], 80)]
+                summed = any(card.startswith(b"CHECKSUM=") for card in cards)
+                accented = tuple(card for card in cards if not card.isascii())
+                units.append(Science(header, unit.shape, step, isinstance(unit, fits.CompImageHDU), summed, accented))
                 continue
             if end - place["datLoc"] < place["datSpan"] - 2880:
                 raise ValueError(f"it is truncated in {label}")
@@ -168,4 +172,8 @@ def _encoded(unit: Science, data: np.ndarray, picture: Picture, *, primary: bool
             encoded := io.BytesIO(), output_verify="silentfix+ignore", checksum=unit.checksum
         )
     # An extension cannot be written without a primary unit before it, which takes one block.
-    return encoded.getvalue()[0 if primary else 2880 :]
+    written = encoded.getvalue()[0 if primary else 2880 :]
+    # A checksum would no longer hold.
+    for card in () if unit.checksum else unit.accented:
+        written = written.replace(re.sub(rb"[\x80-\xff]", b"?", card), card, 1)
+    return written

@@ -138,6 +138,7 @@ def _foreign(picture: Picture, pages: list[Page], target: Format, notes: list[st
     lost += [name for field, name in NAMES.items() if getattr(metadata, field) and not target.has(field)]
     lost += ["the animation's timing"] * (pages[-1].seconds is not None and not target.has("animation"))
     lost += ["the pattern of colour filters"] * page.mosaic
+    lost += ["the tone curve (the values still have it)"] * (target.name == "EXR" and picture.encoded)
     if lost:
         notes.append(f"Not kept in {target.name}: {', '.join(lost)}.")
     if metadata.cicp and metadata.cicp[1] == 2:

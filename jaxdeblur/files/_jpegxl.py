@@ -44,7 +44,7 @@ def read_jpegxl(file: IO[bytes]) -> Picture:
 
 
 def _original_jpeg(data: bytes) -> bytes:
-    return bytes(imagecodecs.jpegxl_decode_jpeg(data, numthreads=None))
+    return bytes(imagecodecs.jpegxl_decode_jpeg(data, numthreads=1))
 
 
 def _parsed(data: bytes) -> tuple[Header, list[Box]]:
@@ -64,19 +64,21 @@ def suffix_for_jpegxl(path: Path) -> str | None:
     iptc = b"jbrd" in dict(parts) and jpeg_metadata(_original_jpeg(path.read_bytes())).iptc
     if header.animated or header.premultiplied:
         return ".tif"
-    if iptc or header.cicp != _declared(header.bits):
+    if iptc or header.cicp != _declared(
+        np.dtype(np.float32) if header.floats else np.min_scalar_type(2**header.bits - 1)
+    ):
         return ".tif" if header.floats else ".png"
     return None
 
 
-def _declared(bits: int) -> Cicp:
-    """The encoder declares eight bits to be sRGB and more to be linear, and has no setting for that."""
-    return 1, 13 if bits <= 8 else 8
+def _declared(dtype: np.dtype) -> Cicp | None:
+    """The colour space that the encoder gives to samples of this type. It differs between its releases."""
+    return _parsed(bytes(imagecodecs.jpegxl_encode(np.zeros((8, 8, 3), dtype), lossless=True)))[0].cicp
 
 
 def check_jpegxl(picture: Picture, dtype: np.dtype) -> None:
     metadata = picture.metadata
-    if metadata.cicp != _declared(8 * dtype.itemsize) or metadata.iptc or picture.pages[0].premultiplied:
+    if metadata.cicp != _declared(dtype) or metadata.iptc or picture.pages[0].premultiplied:
         raise ValueError("JPEG XL cannot be written with this colour space, alpha or IPTC; write a .png or .tif")
 
 

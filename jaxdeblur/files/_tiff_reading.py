@@ -26,7 +26,7 @@ _POINTING = {33628: "MetaMorph's", 33629: "MetaMorph's", 33630: "MetaMorph's", 3
 """Private tags that hold offsets into the file, and so cannot move."""
 _NATIVE = {
     34735: "the georeferencing",
-    42112: "GDAL's metadata",
+    tiff.GDAL: "GDAL's metadata",
     50839: "ImageJ's labels, ranges and LUTs",
     tiff.PHOTOSHOP: "Photoshop's resources",
 }
@@ -92,7 +92,7 @@ def _image(file: tifffile.TiffFile, page: Any) -> Image:
         photometric, tags = tiff.RGB, {code: tag for code, tag in tags.items() if code not in (529, 531, 532)}
     tile = (page.tiledepth,) * (page.imagedepth > 1) + (page.tilelength, page.tilewidth)
     storage = {
-        "compression": int(page.compression) if page.compression in _LOSSLESS else 8,
+        "compression": int(page.compression) if page.compression in _LOSSLESS else tiff.DEFLATE,
         "predictor": page.predictor != 1,
         "planarconfig": int(page.planarconfig) if page.samplesperpixel > 1 else None,
         "subfiletype": int(page.subfiletype) if 254 in page.tags else None,

@@ -1,7 +1,6 @@
 """Writing TIFF: each directory again, with its own tags around new pixels."""
 
 import dataclasses
-import html
 import re
 import struct
 from typing import IO, Any
@@ -12,32 +11,32 @@ import tifffile
 from . import _exif
 from . import _tiff_layout as tiff
 from ._directories import (
-    ASCII,
-    BYTE,
     EXIF,
     LONG,
     ORIENTATION,
     RATIONAL,
     REPEAT,
     SHORT,
-    UNDEFINED,
     Directory,
     Tag,
     append_directory,
     pointer_to,
+    text_tag,
 )
 from ._metadata import as_stored, upright_xmp
 from ._palettes import REMADE, index_colours
 from ._picture import Page, Picture
+from ._tiff_converting import new_layout
+from ._tiff_descriptions import true_descriptions
 from ._tiff_layout import Image, TiffLayout
 from ._tiff_reading import carried_names, shrunk
 
 CLASSIC_LIMIT = 2**32 - 2**25
 """The most bytes of pixels that 32-bit offsets reach, with room for the tags."""
-_DEFLATE, _LEVEL = 8, 4
+_LEVEL = 4
+_RESOLUTION = (282, 283, 296)
 _RANGES = (280, 281, 340, 341)
-_IMAGEJ_METADATA = 50839
-_OME_TYPES = {"float32": "float", "float64": "double", "bool": "bit"}
+"""The least and greatest values of a sample."""
 
 
 def check_tiff(picture: Picture, dtype: np.dtype) -> None:
@@ -49,12 +48,11 @@ def check_tiff(picture: Picture, dtype: np.dtype) -> None:
 def write_tiff(file: IO[bytes], picture: Picture, name: str) -> list[str]:
     layout, notes = picture.layout, []
     if layout is not None and not _fits(layout, picture.pages):
-        notes += [f"Not kept, since the picture's size has changed: {', '.join(picture.native)}."] * bool(
-            picture.native
-        )
+        if picture.native:
+            notes.append(f"Not kept, since the picture's size has changed: {', '.join(picture.native)}.")
         layout = None
     if layout is None:
-        layout = _new_layout(picture, notes)
+        layout = new_layout(picture, notes)
     elif carried := carried_names(layout):
         notes.append(f"Carried through as they were: {', '.join(carried)}.")
     images = tiff.every(layout.images)
@@ -65,12 +63,9 @@ def write_tiff(file: IO[bytes], picture: Picture, name: str) -> list[str]:
         images = [dataclasses.replace(images[0], shape=(len(images), *images[0].shape[1:]), storage=storage)]
         layout = dataclasses.replace(layout, images=images)
     # Noise can grow by half under LZW, and a pyramid adds a third.
-    large = (
-        size
-        * (1.5 if images[0].storage.get("compression") == 5 else 1)
-        * (1.4 if any(i.copy_of for i in images) else 1)
-    )
-    big = layout.big or (large > CLASSIC_LIMIT and not images[0].storage.get("truncate"))
+    size *= 1.5 if images[0].storage.get("compression") == tiff.LZW else 1
+    size *= 1.4 if any(image.copy_of for image in images) else 1
+    big = layout.big or (size > CLASSIC_LIMIT and not images[0].storage.get("truncate"))
     with tifffile.TiffWriter(file, bigtiff=big, byteorder=layout.order, shaped=False, ome=False) as writer:  # pyright: ignore[reportArgumentType]
         _Writing(writer, picture, layout, name, notes).run()
     return list(dict.fromkeys(notes))
@@ -84,45 +79,6 @@ def _fits(layout: TiffLayout, pages: list[Page]) -> bool:
     )
 
 
-def _new_layout(picture: Picture, notes: list[str]) -> TiffLayout:
-    first = picture.pages[0]
-    metadata, _ = picture.metadata.refreshed(first.pixels, first.white)
-    exif = _exif.parse(metadata.exif)
-    order, tags = (exif.order, _exif.portable(exif.main)) if exif else ("<", {})
-    if metadata.exif and (exif is None or exif.thumbnail):
-        notes.append("The EXIF thumbnail was dropped." if exif else "Its EXIF is damaged, and was dropped.")
-    if metadata.dpi and 282 not in tags:
-        for code, value in zip((282, 283), metadata.dpi, strict=True):
-            tags[code] = Tag(RATIONAL, 1, struct.pack(f"{order}II", min(round(100 * value), 2**32 - 1), 100))
-    for code, kind, block in (tiff.XMP, BYTE, metadata.xmp), (tiff.IPTC, UNDEFINED, metadata.iptc):
-        tags |= {code: Tag(kind, len(block), block)} if block else {}
-    if len(picture.stack) > 1 or picture.axes[0] in "ZTC":
-        axes = [length for _, length in picture.stack] + list(first.samples.shape)
-        text = f'{{"shape": {axes}, "axes": "{picture.axes[: len(picture.stack)]}{"YXS"[: first.samples.ndim]}"}}'
-        tags.setdefault(tiff.DESCRIPTION, _text(text.encode()))
-    profile = {tiff.ICC: Tag(UNDEFINED, len(metadata.icc), metadata.icc)} if metadata.icc else {}
-    images = []
-    for number, page in enumerate(picture.pages):
-        photometric = tiff.INKS if page.cmyk else tiff.RGB if page.channels == 3 else tiff.BLACK_IS_ZERO
-        extras = (0,) * (page.channels - 1 if photometric == tiff.BLACK_IS_ZERO else 0)
-        extras += () if page.alpha is None else (tiff.PREMULTIPLIED if page.premultiplied else tiff.STRAIGHT,)
-        shape = (1, page.pixels.shape[0], page.pixels.shape[1], page.channels + (page.alpha is not None))
-        own = (tags if number == 0 else {}) | profile
-        own |= {} if page.no_data is None else {tiff.NO_DATA: _text(b"%r" % page.no_data)}
-        # The predictor for floats defeats common scientific readers.
-        storage = {"compression": _DEFLATE, "predictor": page.dtype.kind in "iu" and page.dtype.itemsize <= 4}
-        storage["planarconfig"] = 1 if shape[3] > 1 else None
-        image = Image(
-            own, shape, page.dtype, 8 * page.dtype.itemsize, photometric, extras, storage=storage, page=number
-        )
-        images.append(dataclasses.replace(image, alpha=None if page.alpha is None else page.channels))
-    return TiffLayout(images, order)
-
-
-def _text(value: bytes) -> Tag:
-    return Tag(ASCII, len(value) + 1, value + b"\0")
-
-
 @dataclasses.dataclass
 class _Writing:
     writer: tifffile.TiffWriter
@@ -134,7 +90,9 @@ class _Writing:
     def run(self) -> None:
         images = tiff.every(self.layout.images)
         # ImageJ reads an uncompressed stack without its directories, and so needs the planes end to end.
-        bare = all(image.storage.get("compression") == 1 and "tile" not in image.storage for image in images)
+        bare = all(
+            image.storage.get("compression") == tiff.UNCOMPRESSED and "tile" not in image.storage for image in images
+        )
         if self.layout.imagej and bare and len(images) == len(self.picture.pages):
             images = [dataclasses.replace(images[0], shape=(len(images), *images[0].shape[1:]))]
         for number, image in enumerate(images):
@@ -150,11 +108,13 @@ class _Writing:
             # tifffile packs odd widths only without compression.
             storage = {"bitspersample": image.bits, "planarconfig": storage["planarconfig"]}
         look.pop("packed", None)
-        if storage.get("compression") in (_DEFLATE, 32946):
+        if storage.get("compression") in (tiff.DEFLATE, 32946):
             storage["compressionargs"] = {"level": _LEVEL}
         tags = self._tags(image, planes[0], first=first)
         options = storage | look | _resolution(tags, self.layout.order) | {"metadata": None, "software": False}
-        options["extratags"] = [_extra(code % REPEAT, tag, self.layout.order) for code, tag in tags.items()]
+        options["extratags"] = [
+            _extra(code % REPEAT, tag, self.layout.order) for code, tag in tags.items() if code not in _RESOLUTION
+        ]
         separate = storage.get("planarconfig") == 2
         if storage.get("volumetric"):
             planes = [np.stack(planes)]
@@ -163,7 +123,7 @@ class _Writing:
             if one_directory and number:
                 self.writer.filehandle.write_array(plane, self.layout.order + dtype.char)
                 continue
-            together = len(planes) > 1 and storage.get("compression", 1) == 1
+            together = len(planes) > 1 and storage.get("compression", tiff.UNCOMPRESSED) == tiff.UNCOMPRESSED
             self.writer.write(plane, subifds=len(image.children) or None, contiguous=together and number > 0, **options)
 
     def _planes(self, image: Image) -> tuple[list[np.ndarray], dict[str, Any]]:
@@ -214,31 +174,15 @@ class _Writing:
         if plane.dtype != image.dtype:
             tags = {code: tag for code, tag in tags.items() if code not in _RANGES}
             if page is not None and page.no_data is not None and image.photometric != tiff.WHITE_IS_ZERO:
-                tags[tiff.NO_DATA] = _text(b"%r" % page.no_data)
-        if 42112 in tags:
+                tags[tiff.NO_DATA] = text_tag(b"%r" % page.no_data)
+        if tiff.GDAL in tags:
             # GDAL takes stored statistics on trust, and computes them if there are none.
-            tags[42112] = _text(re.sub(rb'\s*<Item name="STATISTICS_.*?</Item>', b"", tags[42112].value.rstrip(b"\0")))
-        if first and page is not None and tiff.DESCRIPTION in tags:
-            tags |= self._descriptions(image, page)
-        return self._with_pointers(tags, first=first)
-
-    def _descriptions(self, image: Image, page: Page) -> Directory:
-        """OME's and ImageJ's accounts of the file, made true of its new name and depth."""
-        text, changed = image.tags[tiff.DESCRIPTION].value.rstrip(b"\0"), {}
-        if b"<OME" in text or b":OME" in text:
-            old, new = (
-                b'FileName="%s"' % html.escape(n).encode(errors="replace") for n in (self.layout.name, self.name)
+            tags[tiff.GDAL] = text_tag(
+                re.sub(rb'\s*<Item name="STATISTICS_.*?</Item>', b"", tags[tiff.GDAL].value.rstrip(b"\0"))
             )
-            text = text.replace(old, new)
-            if page.dtype != image.dtype:
-                kind = _OME_TYPES.get(page.dtype.name, page.dtype.name).encode()
-                text = re.sub(rb'(Pixels\s(?:[^>]*?\s)?(?:Pixel)?Type=")\w+', rb"\g<1>" + kind, text)
-                text = re.sub(rb'\sSignificantBits="\d+"', b"", text)
-        old_white = np.iinfo(image.dtype).max if image.dtype.kind in "iu" else 1.0
-        if self.layout.imagej and page.dtype != image.dtype and (gain := page.white / old_white) != 1:
-            text = re.sub(rb"(?m)^(min|max)=(.+)", lambda m: b"%s=%r" % (m[1], float(m[2]) * gain), text)
-            changed = _scaled_ranges(image.tags, gain, self.layout.order)
-        return changed | {tiff.DESCRIPTION: _text(text)}
+        if first and page is not None and tiff.DESCRIPTION in tags:
+            tags |= true_descriptions(self.layout, image, page, self.name)
+        return self._with_pointers(tags, first=first)
 
     def _with_pointers(self, tags: Directory, *, first: bool) -> Directory:
         """Write the EXIF and GPS directories, which tifffile cannot, and point to them."""
@@ -251,18 +195,6 @@ class _Writing:
         pointers = {code: pointer_to(append_directory(block, each, form, base), form) for code, each in nested.items()}
         handle.write(bytes(block))
         return tags | pointers
-
-
-def _scaled_ranges(tags: Directory, gain: float, order: str) -> Directory:
-    """ImageJ's block of metadata, with each channel's display range in new units."""
-    if _IMAGEJ_METADATA not in tags:
-        return {}
-    block, lengths = bytearray(tags[_IMAGEJ_METADATA].value), np.frombuffer(tags[50838].value, f"{order}u4")
-    kinds = [kind for kind, n in struct.iter_unpack(f"{order}II", block[4 : lengths[0]]) for _ in range(n)]
-    for kind, start, length in zip(kinds, np.cumsum(lengths), lengths[1:], strict=False):
-        if kind == int.from_bytes(b"rang"):
-            np.frombuffer(block, f"{order}f8", length // 8, int(start))[:] *= gain
-    return {_IMAGEJ_METADATA: tags[_IMAGEJ_METADATA]._replace(value=bytes(block))}
 
 
 def _resolution(tags: Directory, order: str) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """A disk that fills, and files that are damaged."""
 
 import contextlib
+import dataclasses
 import signal
 
 import cv2
@@ -46,7 +47,7 @@ def room_for(size):
 def test_a_full_disk_is_an_error_and_spares_the_original(suffix, unchanged, tmp_path):
     source = make(tmp_path / f"a{suffix}")
     original, picture = source.read_bytes(), files.read_picture(source)
-    picture = type(picture)(**vars(picture) | {"unchanged": unchanged})
+    picture = dataclasses.replace(picture, unchanged=unchanged)
     files.write_picture(whole := tmp_path / f"whole{suffix}", picture)
     size = whole.stat().st_size
     for cut in 0, 7, size // 3, size // 2, size - 100, size - 1:

@@ -153,7 +153,7 @@ def test_twelve_bits_keep_their_counts_and_their_white(tmp_path):
     counts = DEEP >> 4
     (pgm := tmp_path / "a.pgm").write_bytes(b"P5\n# 20 ms\n32 24\n4095\n" + counts.astype(">u2").tobytes())
     assert passed(pgm)[0].read_bytes() == pgm.read_bytes()
-    imagecodecs.imwrite(tmp_path / "a.jp2", counts, codec="jpeg2k", bitspersample=12)
+    (tmp_path / "a.jp2").write_bytes(imagecodecs.jpeg2k_encode(counts, bitspersample=12))
     imagecodecs.imwrite(tmp_path / "a.jxl", counts, bitspersample=12)
     imagecodecs.imwrite(tmp_path / "a.avif", counts, bitspersample=12, level=100, transfer=13)
     tifffile.imwrite(tmp_path / "a.tif", counts, bitspersample=12)

@@ -167,7 +167,7 @@ def test_each_science_unit_is_restored_and_the_others_keep_their_bytes(suffix, s
     target, notes = passed(source)
     with fits.open(source) as before, fits.open(target, checksum=True) as after:
         np.testing.assert_equal([after[1].data, after[3].data], [DEEP + 0.25, DEEP[:9] + 0.25])
-        start, end = (before.fileinfo(number)["hdrLoc"] for number in (2, 3))
+        start, end = (before[number].fileinfo()["hdrLoc"] for number in (2, 3))
     assert source.read_bytes()[start:end] in target.read_bytes()
     assert target.read_bytes().startswith(source.read_bytes()[:2880])
     assert "unit 2 (ERR)" in notes
@@ -210,3 +210,9 @@ def test_levels_after_a_run_of_pages_are_remade_from_their_own(tmp_path):
     assert [tifffile.imread(target, key=n).mean() for n in (2, 3)] == pytest.approx(
         [DEEP.mean(), (~DEEP).mean()], abs=1
     )
+
+
+def test_latin_1_in_a_header_is_kept(tmp_path):
+    fits.writeto(source := tmp_path / "a.fits", DEEP, fits.Header({"OBSERVER": "Zoe"}))
+    source.write_bytes(source.read_bytes().replace(b"Zoe", b"Zo\xeb"))
+    assert b"OBSERVER= 'Zo\xeb" in passed(source)[0].read_bytes()
