@@ -1,17 +1,19 @@
 """JPEG XL, written losslessly. Its boxes of metadata are copied."""
 
+import ctypes
 from pathlib import Path
 from typing import IO
 
 import imagecodecs
 import numpy as np
 
+from . import _libjxl
 from ._boxes import Box, boxes, joined
 from ._jpeg import jpeg_metadata
 from ._jpegxl_header import Header, read_header
 from ._metadata import Metadata, bare_exif
-from ._picture import Page, Picture, check_size
-from ._profiles import Cicp, stated_curve
+from ._picture import Page, Picture, check_size, squeezed
+from ._profiles import Cicp, profile_space, stated_curve
 
 _CODING = (b"JXL ", b"ftyp", b"jxll", b"jxli", b"jxlc", b"jxlp", b"jbrd")
 
@@ -29,11 +31,18 @@ def read_jpegxl(file: IO[bytes]) -> Picture:
         # It was made from a JPEG, which can be had back with all that it held.
         original = jpeg_metadata(_original_jpeg(data))
         icc, iptc = original.icc, original.iptc
+    frames, top = [frames] if still else list(frames), None if header.floats else 2**header.bits - 1
     if header.cicp is None and icc is None:
-        notes.append("Its colour profile cannot be read, and was dropped; the colours may look different.")
-    top = None if header.floats else 2**header.bits - 1
+        if jxl := _libjxl.library():
+            icc = _libjxl.profile(jxl, data)
+            if header.perceptual and icc != _libjxl.profile(jxl, data, decoded=True):
+                frames = _in_own_colours(jxl, data, icc, frames[0], top)
+        elif header.perceptual:
+            raise ValueError("its colour profile cannot be read on this platform; convert it to PNG with djxl")
+        else:
+            notes.append("Its colour profile cannot be read, and was dropped; the colours may look different.")
     return Picture(
-        [Page.of(frame, top=top, premultiplied=header.premultiplied) for frame in ([frames] if still else frames)],
+        [Page.of(frame, top=top, premultiplied=header.premultiplied) for frame in frames],
         curve=stated_curve(icc) if icc else header.curve,
         photographic=not header.floats,
         metadata=Metadata(bare_exif(found.get(b"Exif")), found.get(b"xml "), iptc, icc, header.cicp),
@@ -41,6 +50,18 @@ def read_jpegxl(file: IO[bytes]) -> Picture:
         native=() if still else ("the animation's timing",),
         notes=tuple(notes),
     )
+
+
+def _in_own_colours(jxl: ctypes.CDLL, data: bytes, icc: bytes, like: np.ndarray, top: int | None) -> list[np.ndarray]:
+    """A lossy file with a profile is decoded to linear sRGB, in which integers would lose shadows and vivid colours."""
+    space, linear, frames = profile_space(icc), _libjxl.profile(jxl, data, decoded=True), []
+    for frame in _libjxl.float_frames(jxl, data, np.atleast_3d(like).shape):
+        colours = frame[..., : 1 if space == "gray" else 3]
+        light = np.ascontiguousarray(squeezed(colours))
+        options = {"colorspace": space, "outcolorspace": space, "intent": 1}
+        colours[:] = np.atleast_3d(imagecodecs.cms_transform(light, linear, icc, **options))
+        frames.append((frame if top is None else np.rint(frame.clip(0, 1) * top)).astype(like.dtype))
+    return frames
 
 
 def _original_jpeg(data: bytes) -> bytes:

@@ -24,6 +24,8 @@ class Header(NamedTuple):
     animated: bool = False
     premultiplied: bool = False
     other_channels: bool = False
+    perceptual: bool = True
+    """Whether it is coded in XYB, as lossy files are, and not in its own colour space."""
     cicp: Cicp | None = (1, 13)
     """None for an ICC profile, or for primaries that have no code."""
     curve: Curve | None = "srgb"
@@ -68,8 +70,7 @@ def read_header(codestream: bytes) -> Header:
     bits.take()
     channels = [_extra_channel(bits) for _ in range(bits.number(((0, 0), (1, 0), (2, 4), (1, 12))))]
     others = [kind for kind, _ in channels] not in ([], [_ALPHA])
-    bits.take()
-    return Header(*size, *depth, animated, (_ALPHA, True) in channels, others, *_colour(bits))
+    return Header(*size, *depth, animated, (_ALPHA, True) in channels, others, bool(bits.take()), *_colour(bits))
 
 
 def _is_animated(bits: _Bits) -> bool:
