@@ -30,7 +30,8 @@ _SELF_CONTAINED = (b"Nikon\0\2", b"OLYMPUS\0", b"OM SYSTEM", b"FUJIFILM", b"Appl
 _DESCRIPTIVE = {269, 270, 271, 272, ORIENTATION, 282, 283, 285, 296, 305, 306, 315, 316, 18246, 18249, 33432, EXIF, GPS}
 # Windows' title and keywords, PrintIM, exposure tags outside their own directory, and DNG's camera and lens.
 _DESCRIPTIVE |= {*range(40091, 40096), 50341, 33434, 33437, 34850, 34855, *range(36867, 37387), 50708, 50735, 50736}
-_DESCRIPTIVE |= {531, *range(41985, 42241)}
+# The picture's number, classification and history; and DNG's record of the file that it was made from.
+_DESCRIPTIVE |= {531, *range(41985, 42241), 37393, 37394, 37395, 50709, 50827}
 _DNG_MAKER_NOTE = 50740
 """Sony puts a pointer under the same number."""
 
@@ -65,6 +66,14 @@ def parse(block: bytes | None) -> Exif | None:
 def descriptive(directory: Directory) -> Directory:
     """The tags of a TIFF or RAW file that hold for its picture however that is stored."""
     return {c: tag for c, tag in directory.items() if c in _DESCRIPTIVE or (c == _DNG_MAKER_NOTE and tag.length > 4)}
+
+
+def resolution(main: Directory, order: str) -> tuple[float, float] | None:
+    """Pixels across and down in each unit of length."""
+    if not all(code in main and len(main[code].value) == 8 for code in (282, 283)):
+        return None
+    across, down = (struct.unpack(f"{order}II", main[code].value) for code in (282, 283))
+    return across[0] / max(across[1], 1), down[0] / max(down[1], 1)
 
 
 def portable(main: Directory) -> Directory:

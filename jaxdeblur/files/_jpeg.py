@@ -2,11 +2,12 @@
 
 import io
 import struct
+import threading
 from typing import IO, Any, NamedTuple
 
 import imagecodecs
 import numpy as np
-from PIL import Image, JpegImagePlugin
+from PIL import Image, ImageFile, JpegImagePlugin
 
 from . import _exif
 from ._directories import open_block, read_directory
@@ -23,6 +24,7 @@ _QUALITY, _QUALITY_STEPS = 95, 369
 """The quality to write at, and the sum of its steps for brightness. A file with finer steps keeps its own."""
 _AIDS = (b"hdrgm", b"urn:iso:std:iso:ts:21496", b"ns.apple.com/pixeldatainfo")
 """Marks of a gain map, depth map or matte, which may have the picture's size but is not a view of the scene."""
+_BUFFER_SIZE = threading.Lock()
 
 Segment = tuple[int, bytes]
 
@@ -109,6 +111,9 @@ def _open(data: bytes, start: int) -> tuple[Image.Image, Frame]:
     options: dict[str, Any] = {"progressive": "progressive" in image.info}
     if sum(image.quantization.get(0, [_QUALITY_STEPS])) < _QUALITY_STEPS:
         options |= {"quality": -1, "qtables": image.quantization}
+    if image.mode == "RGB":
+        # Pillow cannot write 4:4:0 or 4:1:1, for which it gives -1.
+        options["subsampling"] = max(JpegImagePlugin.get_sampling(image), 0)
     return image, Frame(start, len(data) if end < 0 else end + 2, segments, metadata, options)
 
 
@@ -149,8 +154,9 @@ def write_jpeg(file: IO[bytes], picture: Picture, name: str) -> list[str]:
     # A gain map or a video is in the stored order, so the picture must stay in it too.
     companions, parts, notes = _companions(layout), [], []
     for page, frame, following in zip(picture.pages, layout.frames, layout.following, strict=True):
-        pixels = as_stored(page.pixels, frame.metadata.orientation) if companions else page.pixels
-        metadata, dropped = frame.metadata.refreshed(pixels, page.white, upright=not companions)
+        turn = not (companions or frame.metadata.turning_notes)
+        pixels = page.pixels if turn else as_stored(page.pixels, frame.metadata.orientation)
+        metadata, dropped = frame.metadata.refreshed(pixels, page.white, upright=turn)
         parts += [_encoded(pixels, _kept_segments(frame.segments, metadata, page), frame.options), following]
         notes += dropped
         if any(marker == _APP13 and b"8BIM\x04\x0c" in payload for marker, payload in frame.segments):
@@ -163,7 +169,14 @@ def _encoded(pixels: np.ndarray, segments: list[Segment], options: dict[str, Any
     height, width = pixels.shape[:2]
     mode = {2: "L", 3: "CMYK" if pixels.shape[-1] == 4 else "RGB"}[pixels.ndim]
     image = Image.frombuffer(mode, (width, height), np.ascontiguousarray(pixels), "raw", mode, 0, 1)  # pyright: ignore[reportArgumentType]
-    image.save(encoded := io.BytesIO(), "JPEG", **{"quality": _QUALITY, "subsampling": 0} | options)
+    # A progressive picture must fit in Pillow's buffer, and a grainy one at high quality outgrows its guess.
+    with _BUFFER_SIZE:
+        usual = ImageFile.MAXBLOCK
+        ImageFile.MAXBLOCK = min(usual + 2 * pixels.size, 2**31 - 1) if options.get("progressive") else usual
+        try:
+            image.save(encoded := io.BytesIO(), "JPEG", **{"quality": _QUALITY, "subsampling": 0} | options)
+        finally:
+            ImageFile.MAXBLOCK = usual
     # The encoder starts with one segment of its own, JFIF's or Adobe's, which the file's segments replace.
     data = encoded.getbuffer()
     head = [struct.pack(">BBH", 0xFF, marker, len(payload) + 2) + payload for marker, payload in segments]

@@ -10,6 +10,11 @@ from ._directories import ORIENTATION
 from ._profiles import Cicp
 
 _XMP_ORIENTATION = re.compile(rb"""(tiff:Orientation(?:\s*=\s*["']|>\s*))([1-8])""")
+_XMP_SIZE = re.compile(
+    rb"""((?:exif:PixelXDimension|tiff:ImageWidth|(exif:PixelYDimension|tiff:ImageLength))(?:\s*=\s*["']|>\s*))(\d+)"""
+)
+_XMP_PLACES = re.compile(rb"""mwg-rs:Area|MPReg:Rectangle|crs:HasCrop\W+True""")
+"""Tagged faces and Lightroom's crop, which are placed on the picture as it is stored."""
 NAMES = {"exif": "EXIF", "xmp": "XMP", "iptc": "IPTC", "icc": "the colour profile"}
 
 
@@ -30,6 +35,19 @@ class Metadata:
             return exif.main[ORIENTATION].number(exif.order)
         return int(found[2]) if (found := _XMP_ORIENTATION.search(self.xmp or b"")) else 1
 
+    @property
+    def turning_notes(self) -> list[str]:
+        """What would become untrue if the picture were stored upright. Where a format can, it is then left as it is."""
+        if (orientation := self.orientation) == 1:
+            return []
+        notes = ["The faces or crop in its XMP refer to the picture before it was turned upright."]
+        notes *= bool(_XMP_PLACES.search(self.xmp or b""))
+        exif = _exif.parse(self.exif)
+        across, down = (exif and _exif.resolution(exif.main, exif.order)) or self.dpi or (1, 1)
+        if 5 <= orientation <= 8 and across != down:
+            notes.append("Its resolutions across and down refer to the picture before it was turned upright.")
+        return notes
+
     def refreshed(self, pixels: np.ndarray, white: float, *, upright: bool = True) -> tuple["Metadata", list[str]]:
         """Metadata that is true of `pixels`, and notes on what had to go."""
         exif, xmp, notes = self.exif, self.xmp, []
@@ -41,11 +59,19 @@ class Metadata:
                 shown = (255 - shown) * (1 - pixels[::step, ::step, 3:] / white)
             shown = np.nan_to_num(shown).clip(0, 255).astype(np.uint8)
             exif, notes = _exif.refreshed(exif, shown, pixels.shape[:2], upright=upright)
-        return dataclasses.replace(self, exif=exif, xmp=upright_xmp(xmp) if xmp and upright else xmp), notes
+        if upright:
+            xmp, notes = xmp and upright_xmp(xmp, pixels.shape[:2]), [*notes, *self.turning_notes]
+        return dataclasses.replace(self, exif=exif, xmp=xmp), notes
 
 
-def upright_xmp(xmp: bytes) -> bytes:
-    return _XMP_ORIENTATION.sub(rb"\g<1>1", xmp)
+def upright_xmp(xmp: bytes, size: tuple[int, ...]) -> bytes:
+    """XMP for a picture of `size` that may have been turned on its side."""
+
+    def turned(found: re.Match[bytes]) -> bytes:
+        new, old = size if found[2] else size[::-1]
+        return found[1] + b"%d" % new if int(found[3]) == old else found[0]
+
+    return _XMP_SIZE.sub(turned, _XMP_ORIENTATION.sub(rb"\g<1>1", xmp))
 
 
 def bare_exif(block: bytes | None) -> bytes | None:

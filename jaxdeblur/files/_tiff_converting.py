@@ -13,6 +13,7 @@ from ._tiff_layout import Image, TiffLayout
 def new_layout(picture: Picture, notes: list[str]) -> TiffLayout:
     first = picture.pages[0]
     metadata, _ = picture.metadata.refreshed(first.pixels, first.white)
+    notes += picture.metadata.turning_notes
     exif = _exif.parse(metadata.exif)
     order, tags = (exif.order, _exif.portable(exif.main)) if exif else ("<", {})
     if metadata.exif and (exif is None or exif.thumbnail):
@@ -33,7 +34,8 @@ def new_layout(picture: Picture, notes: list[str]) -> TiffLayout:
         extras = (0,) * (page.channels - 1 if photometric == tiff.BLACK_IS_ZERO else 0)
         extras += () if page.alpha is None else (tiff.PREMULTIPLIED if page.premultiplied else tiff.STRAIGHT,)
         shape = (1, page.pixels.shape[0], page.pixels.shape[1], page.channels + (page.alpha is not None))
-        own = (tags if number == 0 else {}) | profile
+        # The profile is the first page's, and a reader would reject it on a page of another kind.
+        own = (tags if number == 0 else {}) | (profile if page.channels == first.channels else {})
         own |= {} if page.no_data is None else {tiff.NO_DATA: text_tag(b"%r" % page.no_data)}
         # The predictor for floats defeats common scientific readers.
         storage = {"compression": tiff.DEFLATE, "predictor": page.dtype.kind in "iu" and page.dtype.itemsize <= 4}

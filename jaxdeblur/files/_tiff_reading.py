@@ -59,6 +59,7 @@ def read_tiff(file: IO[bytes]) -> Picture:
             raise ValueError("it is truncated: planes are missing")
         scientific = opened.is_ome or opened.is_imagej or ".ome." in Path(file.name).name.lower()
         plain = len(flat) == 1 and not (scientific or opened.is_shaped or found[0].is_geotiff)
+        plain = plain and not tag_metadata(images[0].tags, opened.byteorder).turning_notes
         layout = TiffLayout(images, opened.byteorder, opened.is_bigtiff, opened.is_imagej, plain, Path(file.name).name)
         pages, notes = _pages(tiff.every(images), flat, arrays, scientific)
         return _picture(layout, pages, notes, _stack(series, len(pages)), scientific=scientific)
@@ -83,6 +84,9 @@ def _image(file: tifffile.TiffFile, page: Any) -> Image:
     check_size(page.imagelength, page.imagewidth, page.samplesperpixel * page.imagedepth)
     if page.dtype is None or page.dtype.kind not in "biuf" or not isinstance(page.bitspersample, int):
         raise ValueError("its samples are not real numbers of one width")
+    if page.bitspersample == 24 and page.dtype.kind != "f":
+        # tifffile takes their bytes in one order, and libtiff in the file's.
+        raise ValueError("it has 24-bit integers, which programs read in different ways; convert it to 32 bits")
     if any(start + n > file.filehandle.size for start, n in zip(page.dataoffsets, page.databytecounts, strict=False)):
         raise ValueError("it is truncated")
     tags = {code: tag for code, tag in read_directory(file, page.offset).items() if code % REPEAT not in _STORAGE}
@@ -279,10 +283,8 @@ def tag_metadata(tags: Directory, order: str) -> Metadata:
     """What other formats can hold of a TIFF's or a RAW file's tags."""
     shared, dpi = _exif.descriptive(tags), None
     unit = tags[296].number(order) if 296 in tags else 2
-    if unit in (2, 3) and all(code in tags and len(tags[code].value) == 8 for code in (282, 283)):
-        ratios = [np.frombuffer(tags[code].value, f"{order}u4").tolist() for code in (282, 283)]
-        across, down = (above / max(below, 1) * (2.54 if unit == 3 else 1) for above, below in ratios)
-        dpi = across, down
+    if unit in (2, 3) and (dpi := _exif.resolution(tags, order)) and unit == 3:
+        dpi = 2.54 * dpi[0], 2.54 * dpi[1]
     # The resolution and the name of the writer are in every TIFF, and are not worth a block.
     exif = _exif.build(shared, order) if shared.keys() - {282, 283, 296, 305} else None
     xmp, iptc, icc = (tags[code].value if code in tags else None for code in (tiff.XMP, tiff.IPTC, tiff.ICC))

@@ -166,7 +166,8 @@ class _Writing:
         if self.layout.plain and image.orientation != 1:
             tags[ORIENTATION] = Tag(SHORT, 1, struct.pack(f"{order}H", 1))
             if tiff.XMP in tags:
-                tags[tiff.XMP] = tags[tiff.XMP]._replace(value=upright_xmp(tags[tiff.XMP].value))
+                xmp = upright_xmp(tags[tiff.XMP].value, plane.shape[:2])
+                tags[tiff.XMP] = tags[tiff.XMP]._replace(value=xmp, length=len(xmp))
             if image.orientation > 4 and EXIF in tags and (camera := dict(tags[EXIF].nested or {})):
                 sizes = {40962: plane.shape[1], 40963: plane.shape[0]}
                 camera |= {code: camera[code].with_number(n, order) for code, n in sizes.items() if code in camera}
