@@ -3,6 +3,8 @@
 import contextlib
 import dataclasses
 import importlib
+import io
+import re
 import struct
 from typing import IO, Any
 
@@ -10,15 +12,19 @@ import numpy as np
 import tifffile
 
 from . import _exif
+from ._boxes import boxes
 from ._directories import EXIF, GPS, LONG, MAKER_NOTE, UNDEFINED, Tag, read_directory
 from ._jpeg import jpeg_metadata
 from ._light import from_linear
 from ._metadata import Metadata, bare_exif
 from ._picture import Page, Picture, check_size
+from ._printing import complaints
 from ._profiles import profile_for, stated_curve
 from ._tiff_reading import tag_metadata
 
 _CANON_XMP = bytes.fromhex("be7acfcb97a942e89c71999491e3afac")
+_GARBLED_ITEM = re.compile(rb"\0\0\0.infe(?:\x02\0\0..{4}|\x03\0\0..{6})[ -~]{0,3}[\x80-\xff]", re.DOTALL)
+"""An item whose type is not ASCII, on which pi-heif crashes the process."""
 
 
 def _extra(extra: str, *modules: str) -> Any:
@@ -31,7 +37,10 @@ def _extra(extra: str, *modules: str) -> Any:
 
 def read_heic(file: IO[bytes]) -> Picture:
     # The two are one library, built with and without an encoder that is under the GPL.
-    opened = _extra("heic", "pi_heif", "pillow_heif").open_heif(file, convert_hdr_to_8bit=False)
+    library, data = _extra("heic", "pi_heif", "pillow_heif"), file.read()
+    if _GARBLED_ITEM.search(dict(boxes(data)).get(b"meta", b"")):
+        raise ValueError("its list of contents is damaged")
+    opened = library.open_heif(io.BytesIO(data), convert_hdr_to_8bit=False)
     info, pages = opened.info, []
     for image in [opened[opened.primary_index], *(image for image in opened if not image.info["primary"])]:
         check_size(image.size[1], image.size[0], 4 * len(opened))
@@ -41,14 +50,22 @@ def read_heic(file: IO[bytes]) -> Picture:
         pages.append(Page.of(samples, top=top, premultiplied=image.premultiplied_alpha))
     codes = info.get("nclx_profile")
     cicp = (codes["color_primaries"], codes["transfer_characteristics"]) if codes else None
-    metadata = Metadata(bare_exif(info.get("exif")), info.get("xmp"), icc=info.get("icc_profile"), cicp=cicp)
+    iptc = next((block["data"] for block in info["metadata"] if block["type"] == "iptc"), None)
+    metadata = Metadata(bare_exif(info.get("exif")), info.get("xmp"), iptc, info.get("icc_profile") or None, cicp)
     others = {"thumbnails": "its thumbnails", "depth_images": "its depth map", "aux": "its gain map or mattes"}
+    native = [name for key, name in others.items() if any(image.info.get(key) for image in opened)]
+    if any(
+        image.info.get(key) not in (None, b"", info.get(key))
+        for image in opened
+        for key in ("exif", "xmp", "icc_profile")
+    ):
+        native.append("the metadata of its other pictures")
     return Picture(
         pages,
         curve=stated_curve(metadata.icc, cicp),
         photographic=True,
         metadata=metadata,
-        native=tuple(name for key, name in others.items() if info.get(key)),
+        native=tuple(native),
     )
 
 
@@ -57,13 +74,19 @@ def read_raw(file: IO[bytes]) -> Picture:
     rawpy, data = _extra("raw", "rawpy"), file.read()
     file.seek(0)
     try:
-        with rawpy.imread(file) as raw:
+        with rawpy.RawPy() as raw:
+            with complaints(b"unknown file: ") as damage:
+                raw.open_buffer(file)
+                raw.unpack()
+            if damage:
+                raise ValueError("it is truncated or damaged")
             check_size(raw.sizes.height, raw.sizes.width)
             exposure = {"no_auto_bright": True, "adjust_maximum_thr": 0, "gamma": (1, 1)}
             # Without the camera's balance, LibRaw would take one from the scene, and not daylight's.
             light = raw.postprocess(use_camera_wb=raw.camera_whitebalance[0] > 0, output_bps=16, **exposure)
     except rawpy.LibRawError as error:
-        raise ValueError(f"it is not a RAW file that LibRaw can read ({error})") from error
+        cause = error.args[0].decode() if isinstance(error.args[0], bytes) else error
+        raise ValueError(f"it is not a RAW file that LibRaw can read ({cause})") from error
     # LibRaw's own curve is only close to sRGB's, so it could not be undone exactly.
     curve = np.rint(65535 * from_linear(np.linspace(0, 1, 65536))).astype(np.uint16)
     page = Page.of(curve[light])

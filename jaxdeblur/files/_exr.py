@@ -1,23 +1,25 @@
 """OpenEXR. Each part's picture is restored; its header, windows and other channels, such as depth, are copied."""
 
-import contextlib
 import io
 import re
-import sys
-import threading
+from collections.abc import Iterator
 from typing import IO, Any, NamedTuple
 
 import numpy as np
 import OpenEXR
 
 from ._picture import Page, Picture, check_size, squeezed
+from ._printing import complaints
 
 exr: Any = OpenEXR
 
 _DATA = re.compile(r"(^|[._])(z|zback|a|n|p|id|uv|ry|by)($|[._])|alpha|depth|normal|position|motion|vector|crypto|mask")
 """Names of parts, layers and channels that do not hold light."""
+_ATTRIBUTE = re.compile(rb"[^\0]+(\0[^\0]+\0)(.{4})", re.DOTALL)
 _LOSSLESS = (exr.NO_COMPRESSION, exr.RLE_COMPRESSION, exr.ZIPS_COMPRESSION, exr.ZIP_COMPRESSION, exr.PIZ_COMPRESSION)
 _SHAPED = ("dataWindow", "displayWindow", "tiles", "type")
+_TEXT, _OPAQUE = b"\0string\0", b"\0strinG\0"
+"""An attribute's type. The library refuses text that is not UTF-8, but copies a type that it does not know."""
 
 
 class Part(NamedTuple):
@@ -25,35 +27,32 @@ class Part(NamedTuple):
     colours: list[str]
     """The channels that are a page, if any are."""
     alpha: str | None
-    others: dict[str, Any]
+    others: dict[str, np.ndarray]
     shape: tuple[int, ...]
     dtypes: dict[str, np.dtype]
-
-
-class _OtherThreadsOutput(io.StringIO):
-    """The library prints a damaged part's fault to standard output, where it would spoil a report in JSON."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.output, self.thread = sys.stdout, threading.get_ident()
-
-    def write(self, text: str) -> int:
-        return len(text) if threading.get_ident() == self.thread else self.output.write(text)
-
-    def flush(self) -> None:
-        self.output.flush()
+    even: frozenset[str] = frozenset()
+    """The channels that are marked as perceptually linear."""
 
 
 def read_exr(file: IO[bytes]) -> Picture:
-    data = file.read()
-    headers = exr.File(io.BytesIO(data), header_only=True).parts
+    with complaints(b"<python_buffer>: "):
+        return _read(file.read())
+
+
+def _read(data: bytes) -> Picture:
+    try:
+        headers = exr.File(io.BytesIO(data), header_only=True).parts
+    except UnicodeDecodeError:
+        data = _with_opaque_text(data)
+        headers = exr.File(io.BytesIO(data), header_only=True).parts
     for part in headers:
         if part.header.get("type") in (exr.deepscanline, exr.deeptile):
             raise ValueError("it is a deep image; flatten it first")
+        if any(channel.xSampling * channel.ySampling > 1 for channel in part.header["channels"]):
+            raise ValueError("it has subsampled channels, which cannot be written again; convert it to RGB")
         low, high = (corner.tolist() for corner in part.header["dataWindow"])
         check_size(high[1] - low[1] + 1, high[0] - low[0] + 1, len(part.header["channels"]))
-    with contextlib.redirect_stdout(_OtherThreadsOutput()):
-        opened = exr.File(io.BytesIO(data), separate_channels=True)
+    opened = exr.File(io.BytesIO(data), separate_channels=True)
     if len(opened.parts) < len(headers) or not all(part.channels for part in opened.parts):
         raise ValueError("it is truncated or damaged")
     parts, pages, notes = [], [], []
@@ -63,6 +62,7 @@ def read_exr(file: IO[bytes]) -> Picture:
         layer = colours[0][: colours[0].rfind(".") + 1] if colours else ""
         alpha = next((name for name in (layer + "A", "A") if colours and name in channels), None)
         dtypes = {name: channel.pixels.dtype for name, channel in channels.items()}
+        even = frozenset(channel.name for channel in header["channels"] if channel.pLinear)
         if colours:
             pixels = squeezed(np.dstack([channels.pop(name).pixels for name in colours]))
             cover = channels.pop(alpha).pixels if alpha else None
@@ -72,11 +72,9 @@ def read_exr(file: IO[bytes]) -> Picture:
         if "tiles" in header and header["tiles"].mode != exr.ONE_LEVEL:
             header["tiles"].mode = exr.ONE_LEVEL
             notes.append("The smaller levels of its pyramid were dropped.")
-        others = {
-            name: exr.Channel(name, np.array(old.pixels), old.xSampling, old.ySampling, old.pLinear)
-            for name, old in channels.items()
-        }
-        parts.append(Part(header, colours, alpha, others, pages[-1].pixels.shape[:2] if colours else (), dtypes))
+        others = {name: np.array(channel.pixels) for name, channel in channels.items()}
+        shape = pages[-1].pixels.shape[:2] if colours else ()
+        parts.append(Part(header, colours, alpha, others, shape, dtypes, even))
     if not pages:
         raise ValueError("none of its channels holds a picture")
     named = [name.rpartition(".")[2].upper() for part in parts for name in part.colours]
@@ -88,6 +86,24 @@ def read_exr(file: IO[bytes]) -> Picture:
         native=("the EXR attributes and windows", *_carried(parts)),
         notes=tuple(dict.fromkeys(notes)),
     )
+
+
+def _attributes(data: bytes | memoryview) -> Iterator[tuple[slice, bytes]]:
+    """Where each attribute's type lies, with the zeros around it, and the attribute's value."""
+    position, several = 8, data[5] & 0x10
+    while found := _ATTRIBUTE.match(data, position):
+        position = found.end() + int.from_bytes(found[2], "little")
+        yield slice(*found.span(1)), bytes(data[found.end() : position])
+        # A zero ends each part's header.
+        position += bool(several and not data[position])
+
+
+def _with_opaque_text(data: bytes) -> bytes:
+    edited = bytearray(data)
+    for kind, value in _attributes(data):
+        if data[kind] == _TEXT and value.decode(errors="ignore").encode() != value:
+            edited[kind] = _OPAQUE
+    return bytes(edited)
 
 
 def _colours(channels: dict[str, Any]) -> list[str]:
@@ -133,10 +149,15 @@ def write_exr(file: IO[bytes], picture: Picture, name: str) -> list[str]:
             for channel, plane in zip([*part.colours, *filter(None, [part.alpha])], planes, strict=True):
                 own = page.dtype == np.result_type(*(part.dtypes.get(colour, page.dtype) for colour in part.colours))
                 channels[channel] = np.ascontiguousarray(plane, part.dtypes.get(channel) if own else None)
-        made.append(exr.Part(header, channels, header.get("name", "")))
+        named = {key: exr.Channel(key, values, 1, 1, key in part.even) for key, values in channels.items()}
+        made.append(exr.Part(header, named, header.get("name", "")))
     # The library does not pass on a failure to write the end of the file, so it writes to memory.
     exr.File(made).write(encoded := io.BytesIO())
-    file.write(encoded.getbuffer())
+    data = encoded.getbuffer()
+    for kind, _ in _attributes(data):
+        if data[kind] == _OPAQUE:
+            data[kind] = _TEXT
+    file.write(data)
     if dropped:
         return [f"These channels were dropped, since the picture's size has changed: {', '.join(dropped)}."]
     return [f"Carried through as they were: {', '.join(carried)}."] if (carried := _carried(parts)) else []

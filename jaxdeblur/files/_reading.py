@@ -23,6 +23,8 @@ def read_picture(path: Path) -> Picture:
         raise
     except (OSError, ValueError) as error:
         raise ValueError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
+    except NotImplementedError as error:
+        raise ValueError(f"{path}: it is coded in a way that cannot be read ({error})") from error
     # Each decoder has errors of its own for bad data, from SyntaxError to KeyError.
     except Exception as error:
         raise ValueError(f"{path}: it is truncated or damaged ({error})") from error

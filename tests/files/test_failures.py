@@ -2,7 +2,9 @@
 
 import contextlib
 import dataclasses
+import os
 import signal
+import sys
 
 import cv2
 import imagecodecs
@@ -12,7 +14,8 @@ import tifffile
 from PIL import Image
 
 from jaxdeblur import files
-from tests.files.samples import DEEP, RGB, exif, passed
+from jaxdeblur.files._printing import complaints
+from tests.files.samples import DEEP, RGB, exif, passed, pixels
 from tests.scenes import scene
 
 SUFFIXES = ".png .jpg .tif .webp .exr .avif .jxl .jp2 .gif .bmp .ppm .fits .fits.gz .fits.fz .npy".split()  # noqa: SIM905
@@ -68,9 +71,28 @@ def test_damaged_files_are_named(suffix, tmp_path, capfd):
         path.write_bytes(content)
         with pytest.raises(ValueError, match=f"bad{suffix}: "):
             files.read_picture(path)
-    printed = capfd.readouterr()
-    assert not printed.out
-    assert not printed.err or suffix == ".exr"
+    assert capfd.readouterr() == ("", "")
+
+
+def test_only_a_librarys_complaints_are_held_back(capfd):
+    with complaints(b"library: ") as found:
+        os.write(2, b"progress\nlibrary: bad data\nmore")
+    os.write(2, b" progress")
+    assert (found, capfd.readouterr().err) == ([b"bad data"], "progress\nmore progress")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Other systems refuse such names.")
+@pytest.mark.parametrize("suffix", [*SUFFIXES, ".ome.tif"])
+def test_a_name_need_not_be_utf8(suffix, spy, tmp_path):
+    if suffix == ".ome.tif":
+        tifffile.imwrite(tmp_path / f"a{suffix}", DEEP)
+    else:
+        make(tmp_path / f"a{suffix}")
+    (tmp_path / f"a{suffix}").rename(tmp_path / (os.fsdecode(b"caf\xe9") + suffix))
+    (source,) = files.list_pictures([tmp_path])
+    target, _ = passed(source)
+    assert os.fsencode(target.name) == b"out-caf\xe9" + suffix.encode()
+    assert pixels(target).shape == pixels(source).shape
 
 
 def test_a_huge_picture_is_refused_from_its_header(tmp_path):

@@ -222,6 +222,14 @@ def test_raw_has_a_fixed_exposure_and_is_restored_in_linear_light(spy, tmp_path)
     )
 
 
+def test_a_cut_raw_is_refused_in_one_line(tmp_path, capfd):
+    source = dng(tmp_path / "a.dng", 30000 * scene(64, 96))
+    source.write_bytes(source.read_bytes()[:-4000])
+    with pytest.raises(ValueError, match=r"a\.dng: [^']*$"):
+        files.read_picture(source)
+    assert not capfd.readouterr().err
+
+
 @pytest.mark.parametrize(("name", "extra"), [("a.heic", "heic"), ("a.CR2", "raw")])
 def test_a_missing_extra_is_named(name, extra, tmp_path, monkeypatch):
     for module in "pi_heif", "pillow_heif", "rawpy":
