@@ -25,7 +25,8 @@ class Science(NamedTuple):
     shape: tuple[int, ...]
     row_step: int = 1
     compressed: bool = False
-    checksum: bool = False
+    checksum: Any = False
+    """True, False, or "datasum" for the sum of the data alone."""
     accented: tuple[bytes, ...] = ()
     """Cards with bytes outside ASCII, each of which astropy turns into a question mark."""
 
@@ -57,9 +58,10 @@ def read_fits(file: IO[bytes]) -> Picture:
                 # A card in the primary header speaks for every unit that lacks it.
                 order, pattern = (str(header.get(key, headers[0].get(key, ""))).strip().upper() for key in _SENSOR)
                 step = -1 if order == "BOTTOM-UP" else 1
-                pages += _pages(unit, header, step, pattern)
+                pages += _pages(_values(data, number, unit, header), header, step, pattern)
                 cards = [raw[start : start + 80] for start in range(0, place["datLoc"] - place["hdrLoc"], 80)]
-                summed = any(card.startswith(b"CHECKSUM=") for card in cards)
+                keys = {card[:9] for card in cards}
+                summed = b"CHECKSUM=" in keys or (b"DATASUM =" in keys and "datasum")
                 accented = tuple(card for card in cards if not card.isascii())
                 units.append(Science(header, unit.shape, step, isinstance(unit, fits.CompImageHDU), summed, accented))
                 continue
@@ -85,24 +87,38 @@ def _is_picture(unit: Any) -> bool:
 
 
 def _science(units: Any) -> list[int]:
-    """The units named SCI; or else the first picture, and those of its name and type, such as CCD1 and CCD2."""
-    names = {n: unit.name.upper().rstrip("0123456789_.- ") for n, unit in enumerate(units) if _is_picture(unit)}
+    """The units named SCI or CCD1.SCI; or else the first picture and those like it, such as CCD1 and CCD2."""
+    names = {n: re.sub(r"[^A-Z]+", " ", unit.name.upper()).strip() for n, unit in enumerate(units) if _is_picture(unit)}
     if not names:
         raise ValueError("it holds no picture")
-    if named := [n for n, name in names.items() if name in ("SCI", "SCIENCE")]:
+    if named := [n for n, name in names.items() if re.search(r"\bSCI(ENCE)?$", name) and not _AUXILIARY.search(name)]:
         return named
     first = next((n for n, name in names.items() if not _AUXILIARY.search(name)), min(names))
     return [n for n in names if (names[n], units[n].header["BITPIX"]) == (names[first], units[first].header["BITPIX"])]
 
 
-def _pages(unit: Any, header: Any, row_step: int, pattern: str) -> list[Page]:
+def _values(data: bytes, number: int, unit: Any, header: Any) -> np.ndarray:
+    from astropy.io import fits
+
     *stack, height, width = unit.shape
     check_size(height, width, int(np.prod(stack)))
+    zero, scale = header.get("BZERO", 0), header.get("BSCALE", 1)
+    if header["BITPIX"] not in (8, 16) or abs(zero) <= 2**20 * abs(scale):
+        return unit.data
+    # astropy scales short integers in float32, whose steps on so high a pedestal are coarser than theirs.
+    opened: Any
+    with fits.open(io.BytesIO(data), do_not_scale_image_data=True) as opened:
+        stored = opened[number].data
+        return np.where(stored == header.get("BLANK"), np.nan, stored * np.float64(scale) + zero)
+
+
+def _pages(values: np.ndarray, header: Any, row_step: int, pattern: str) -> list[Page]:
+    *stack, height, width = values.shape
     # Programs that make a cube of three colours from a mosaic often leave its card behind.
     pattern = "" if stack == [3] else pattern
     if len(pattern) > 4 and set(pattern) <= set("RGB"):
         raise ValueError("its colour filters are not a 2×2 pattern; demosaic it first")
-    data = unit.data.astype(unit.data.dtype.newbyteorder("=")).reshape(-1, height, width)
+    data = values.astype(values.dtype.newbyteorder("=")).reshape(-1, height, width)
     no_data = None
     if "BLANK" in header and header["BITPIX"] > 0:
         no_data = np.nan if data.dtype.kind == "f" else header["BLANK"] + header.get("BZERO", 0)
@@ -174,6 +190,6 @@ def _encoded(unit: Science, data: np.ndarray, picture: Picture, *, primary: bool
     # An extension cannot be written without a primary unit before it, which takes one block.
     written = encoded.getvalue()[0 if primary else 2880 :]
     # A checksum would no longer hold.
-    for card in () if unit.checksum else unit.accented:
+    for card in () if unit.checksum is True else unit.accented:
         written = written.replace(re.sub(rb"[\x80-\xff]", b"?", card), card, 1)
     return written

@@ -15,6 +15,8 @@ CODESTREAM = b"\xff\x4f\xff\x51"
 _EXIF = b"JpgTiffExif->JP2"
 _XMP, _IPTC = bytes.fromhex("be7acfcb97a942e89c71999491e3afac"), bytes.fromhex("33c7a4d2b81d4723a0baf1a3e097ad38")
 _CMYK, _SRGB, _SYCC = (b"\1\0\0" + number.to_bytes(4) for number in (12, 16, 18))
+_COMMENT, _FIRST_TILE = b"\xff\x64", b"\xff\x90"
+_OF_CODING = (b"Created by OpenJPEG", b"Kakadu", b"Kdu-", b"Creator: JasPer")
 
 
 def read_jpeg2000(file: IO[bytes]) -> Picture:
@@ -40,15 +42,29 @@ def read_jpeg2000(file: IO[bytes]) -> Picture:
     other = any(
         name in (b"uuid", b"xml ", b"asoc") and not body.startswith((_EXIF, _XMP, _IPTC)) for name, body in parts
     )
+    comments = _comments(dict(parts)[b"jp2c"])
     return Picture(
         [page],
         curve=stated_curve(icc),
         photographic=samples.dtype == np.uint8 or icc is not None,
         counts=samples.dtype != np.uint8 and icc is None,
         metadata=Metadata(bare_exif(block(_EXIF)), block(_XMP), block(_IPTC), icc),
-        layout=[(name, b"" if name == b"jp2c" else body) for name, body in parts],
-        native=("its other boxes of metadata, such as georeferencing",) if other else (),
+        layout=[(name, comments if name == b"jp2c" else body) for name, body in parts],
+        native=(*["its other boxes of metadata, such as georeferencing"] * other, *["the comment"] * bool(comments)),
     )
+
+
+def _segment_end(codestream: bytes, start: int) -> int:
+    return start + 2 + int.from_bytes(codestream[start + 2 : start + 4])
+
+
+def _comments(codestream: bytes) -> bytes:
+    """The main header's segments of comment, less those in which an encoder describes its own work."""
+    found, start = b"", 2
+    while codestream[start : start + 2] not in (_FIRST_TILE, b""):
+        segment = codestream[start : (start := _segment_end(codestream, start))]
+        found += segment if segment.startswith(_COMMENT) and not segment.startswith(_OF_CODING, 6) else b""
+    return found
 
 
 def write_jpeg2000(file: IO[bytes], picture: Picture, name: str) -> list[str]:
@@ -58,10 +74,12 @@ def write_jpeg2000(file: IO[bytes], picture: Picture, name: str) -> list[str]:
     wrapped = not name.lower().endswith((".j2k", ".j2c"))
     coding = {"codecformat": "jp2" if wrapped else "j2k", "bitspersample": bits, "reversible": True, "planar": False}
     data = bytes(imagecodecs.jpeg2k_encode(samples, 0, **coding))
+    new = dict(boxes(data)) if wrapped else {b"jp2c": data}
+    after_size = _segment_end(stream := new[b"jp2c"], 2)
+    new[b"jp2c"] = stream[:after_size] + dict(picture.layout)[b"jp2c"] + stream[after_size:]
     if not wrapped or len(picture.layout) == 1:
-        file.write(data)
+        file.write(joined(new.items()) if wrapped else new[b"jp2c"])
         return [] if len(picture.layout) == 1 else ["A bare codestream holds no metadata; a .jp2 keeps it."]
-    new = dict(boxes(data))
 
     def renewed(name: bytes, body: bytes) -> bytes:
         return new[name] if name == b"jp2c" else _header(body, new[name]) if name == b"jp2h" else body

@@ -2,8 +2,9 @@
 
 import dataclasses
 import io
-import re
+import itertools
 import struct
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -16,7 +17,7 @@ from ._palettes import REMADE, palette_image
 from ._picture import Page, Picture, check_size
 from ._profiles import stated_curve
 
-_GIF_METADATA = re.compile(rb"!\xff\x0b(XMP DataXMP|ICCRGBG1012)")
+_LOOPS = (b"!\xff\x0bNETSCAPE", b"!\xff\x0bANIMEXTS")
 
 
 def read_webp(file: IO[bytes]) -> Picture:
@@ -24,16 +25,28 @@ def read_webp(file: IO[bytes]) -> Picture:
 
 
 def read_gif(file: IO[bytes]) -> Picture:
-    picture, extensions = picture_from(GifImagePlugin.GifImageFile(file)), []
-    file.seek(0)
     data = file.read()
-    for found in _GIF_METADATA.finditer(data):
-        end = found.end()
-        while data[end]:
+    picture = picture_from(GifImagePlugin.GifImageFile(io.BytesIO(data)))
+    extensions = [b for b in _gif_blocks(data) if b.startswith((b"!\xfe", b"!\xff")) and not b.startswith(_LOOPS)]
+    layout = picture.layout | {"extensions": list(dict.fromkeys(extensions)), "aspect": data[12:13]}
+    native = ("its comments, XMP or colour profile",) if extensions else ()
+    return dataclasses.replace(picture, layout=layout, native=native)
+
+
+def _gif_blocks(data: bytes) -> Iterator[bytes]:
+    """Its pictures and extensions, of which Pillow reports only some."""
+
+    def palette(flags: int) -> int:
+        return 6 << (flags & 7) if flags & 0x80 else 0
+
+    start = 13 + palette(data[10])
+    while data[start : start + 1] in (b"!", b","):
+        end = start + (2 if data.startswith(b"!", start) else 11 + palette(data[start + 9]))
+        while end < len(data) and data[end]:
             end += data[end] + 1
-        extensions.append(data[found.start() : end + 1])
-    native = (*picture.native, *["its XMP or colour profile"] * bool(extensions))
-    return dataclasses.replace(picture, layout=picture.layout | {"extensions": extensions}, native=native)
+        if end < len(data):
+            yield data[start : end + 1]
+        start = end + 1
 
 
 def read_bmp(file: IO[bytes]) -> Picture:
@@ -87,7 +100,7 @@ def picture_from(image: Image.Image) -> Picture:
         photographic=True,
         loops=loops,
         metadata=metadata,
-        layout={key: info[key] for key in ("comment", "loop", "background") if key in info},
+        layout={key: info[key] for key in ("loop", "background") if key in info},
         native=("the comment",) if "comment" in info else (),
     )
 
@@ -97,6 +110,12 @@ def save(file: IO[bytes], picture: Picture, images: list[Image.Image], kind: str
         times = [round(1000 * (page.seconds or 0)) for page in picture.pages]
         options |= {"save_all": True, "append_images": images[1:], "duration": times}
     images[0].save(file, kind, **options)
+
+
+def _merging_notes(images: Sequence[Image.Image]) -> list[str]:
+    if any(one == other for one, other in itertools.pairwise(images)):
+        return ["A frame that repeats the one before it was merged with it, and their times were added."]
+    return []
 
 
 def blocks(picture: Picture) -> tuple[dict[str, bytes], list[str]]:
@@ -112,7 +131,7 @@ def write_webp(file: IO[bytes], picture: Picture, name: str) -> list[str]:
     # Without `exact`, the colour under transparent pixels is thrown away.
     coding = {"lossless": True, "quality": 70, "exact": True, "loop": picture.loops, "background": background}
     save(file, picture, images, "WEBP", **coding, **options)
-    return notes
+    return [*notes, *_merging_notes(images)]
 
 
 def write_gif(file: IO[bytes], picture: Picture, name: str) -> list[str]:
@@ -123,21 +142,27 @@ def write_gif(file: IO[bytes], picture: Picture, name: str) -> list[str]:
             alpha, indices = np.frombuffer(image.info["transparency"], np.uint8), np.asarray(image)
             clear = image.info["transparency"] = int(alpha.argmin())
             image.frombytes(np.where(alpha[indices] < 128, clear, indices).tobytes())
-    options = {key: value for key, value in picture.layout.items() if key in ("comment", "loop")}
+    options = {"loop": picture.layout["loop"]} if "loop" in picture.layout else {}
     # Each frame is whole, so none may show through the transparent parts of the next.
     disposal = 2 if picture.pages[0].alpha is not None and len(images) > 1 else 0
     save(encoded := io.BytesIO(), picture, list(images), "GIF", disposal=disposal, optimize=False, **options)
-    data, extensions = encoded.getvalue(), picture.layout["extensions"]
-    file.writelines([b"GIF89a", data[6:-1], *extensions, b";"] if extensions else [data])
-    return [] if all(exact) else [REMADE]
+    data, layout = encoded.getvalue(), picture.layout
+    file.writelines([b"GIF89a", data[6:12], layout["aspect"], data[13:-1], *layout["extensions"], b";"])
+    return [REMADE] * (not all(exact)) + _merging_notes(images)
 
 
 def write_bmp(file: IO[bytes], picture: Picture, name: str) -> list[str]:
     page, notes = picture.pages[0], ["Not kept in BMP: the colour profile."] * bool(picture.metadata.icc)
     if page.alpha is not None:
         # Pillow writes the fourth byte without the mask that declares it to be alpha.
-        file.write(imagecodecs.bmp_encode(np.ascontiguousarray(page.samples)))
-        return notes
-    image, exact = palette_image(page.pixels) if page.indexed else (Image.fromarray(page.pixels), True)
-    image.save(file, "BMP", dpi=picture.metadata.dpi or (96, 96))
+        data, exact = bytearray(imagecodecs.bmp_encode(np.ascontiguousarray(page.samples))), True
+        # The encoder declares calibrated colour, but gives no primaries.
+        data[70:74] = b"BGRs"
+    else:
+        image, exact = palette_image(page.pixels) if page.indexed else (Image.fromarray(page.pixels), True)
+        image.save(encoded := io.BytesIO(), "BMP")
+        data = encoded.getbuffer()
+    # Both encoders make up a resolution, where zero says that there is none.
+    struct.pack_into("<II", data, 38, *(min(round(dpi / 0.0254), 2**31 - 1) for dpi in picture.metadata.dpi or (0, 0)))
+    file.write(data)
     return notes if exact else [*notes, REMADE]

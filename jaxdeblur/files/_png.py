@@ -123,6 +123,8 @@ def write_png(file: IO[bytes], picture: Picture, name: str) -> list[str]:
     metadata, notes = picture.metadata.refreshed(pages[0].pixels, pages[0].white)
     header, *first = _encoded(pages[0], notes)
     chunks = [header, *_ancillary(picture, metadata, header[1])]
+    if b"bKGD" in dict(picture.layout or ()).keys() - dict(chunks).keys():
+        notes.append("Its suggested background colour was dropped.")
     chunks += [chunk for chunk in first if chunk[0] in (b"PLTE", b"tRNS")]
     # The background colour must follow the palette.
     chunks.sort(key=lambda chunk: chunk[0] == b"bKGD")
