@@ -1,11 +1,10 @@
-from .optics import AdaptiveNoise as AdaptiveNoise
-from .optics import Observation as Observation
+from .inverse import AdaptiveNoise as AdaptiveNoise
+from .inverse import Observation as Observation
+from .inverse import data_step as data_step
 from .optics import PSFGrid as PSFGrid
 from .optics import blur as blur
 from .optics import blur_adjoint as blur_adjoint
 from .optics import crop_like as crop_like
-from .optics import data_step as data_step
-from .optics import estimate_noise as estimate_noise
 from .optics import psf as psf
 from .pipeline import ExampleUse as ExampleUse
 from .pipeline import Result as Result
@@ -24,6 +23,8 @@ from .priors import PatchShape as PatchShape
 from .priors import Sparsity as Sparsity
 from .priors import TotalVariation as TotalVariation
 from .priors import fit_gmm as fit_gmm
+from .sensor import Noise as Noise
+from .sensor import estimate_noise as estimate_noise
 from .solvers import EPLL as EPLL
 from .solvers import AbstractSolver as AbstractSolver
 from .solvers import GradNet as GradNet

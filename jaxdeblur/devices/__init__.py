@@ -1,5 +1,6 @@
-"""Spreading work over this process's devices and cores."""
+"""Spreading work over this process's devices and cores, and compiling it."""
 
+from ._compiled import compiled_for_few_shapes
 from ._spread import overlapped, replicated, sharded, spread
 
-__all__ = ["overlapped", "replicated", "sharded", "spread"]
+__all__ = ["compiled_for_few_shapes", "overlapped", "replicated", "sharded", "spread"]

@@ -6,7 +6,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from ..optics import Observation, apply_filter, fast_size, gradient_power, transfer
+from ..inverse import Observation
+from ..optics import apply_filter, fast_size, gradient_power, transfer
 from ..solvers import TYPICAL_NOISE
 
 

@@ -4,11 +4,12 @@ import cv2
 import numpy as np
 from jaxtyping import ArrayLike
 
+from ..optics import zoom_matrix
+
 
 def rescaled(kernel: np.ndarray, zoom: float, size: int) -> np.ndarray:
     """The kernel for a picture `zoom` times as large, in a `size` × `size` array."""
-    places, old = (np.arange(size) - size // 2) / zoom, np.arange(len(kernel)) - len(kernel) // 2
-    shares = np.maximum(0, 1 - np.abs(places[:, None] - old) * min(zoom, 1))
+    shares = zoom_matrix(len(kernel), size, zoom)
     result = shares @ kernel @ shares.T
     # A size too small for the blur may hold none of it, and then one point is left.
     result[size // 2, size // 2] += 1e-12

@@ -5,7 +5,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
-from ..optics import Observation, UniformBlur, data_step, gradient_power
+from ..inverse import Observation, data_step
+from ..optics import UniformBlur, gradient_power
 from ..solvers import AbstractSolver
 from ._kernel_fit import Fit, fit_kernel, gradients
 

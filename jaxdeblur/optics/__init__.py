@@ -1,62 +1,78 @@
-"""The forward model and its adjoint, PSF shapes, the noise level, and the data step.
+"""Grids, blur operators, PSF shapes and cleaning.
 
-Public functions take pictures as (H, W) or (H, W, C). Everything on a solver's grid is (C, H, W): "planes".
+Public functions take pictures as (H, W) or (H, W, C). Everything on a solver's grid is (C, *grid): "planes".
 """
 
 from . import psf
-from ._arrays import as_parameter, float_dtype, from_planes, is_concrete, safe_divide, safe_sqrt, to_planes
-from ._blur import UniformBlur, blur, blur_adjoint, crop_like
+from ._arrays import (
+    as_parameter,
+    check_picture_axes,
+    float_dtype,
+    from_planes,
+    is_concrete,
+    namespace,
+    safe_divide,
+    safe_sqrt,
+    to_planes,
+)
+from ._blur import blur, blur_adjoint, crop_like
 from ._colour import from_opponent, to_opponent
-from ._data_step import DataStep, data_step
-from ._fourier import apply_filter, fast_size, frequencies, gaussian_spectrum, gradient_power, transfer
-from ._kernels import PSF, PSFGrid, all_kernels, coarseness, kernel_shape, mean_kernel, resized
-from ._misfit import Caution, with_extra_noise, without_halos
-from ._noise import AdaptiveNoise, estimate_noise, noise_of_blocks, quantile, sample_blocks
-from ._observation import NOISE_FLOOR, Observation
-from ._outliers import find_lamps, find_outliers
-from ._psf_checks import prepare_psf
+from ._fourier import (
+    Shape,
+    apply_filter,
+    fast_size,
+    frequencies,
+    from_spectrum,
+    gaussian_spectrum,
+    gradient_power,
+    smoothed,
+    to_spectrum,
+    transfer,
+)
+from ._kernels import PSF, AbstractPSF, PSFGrid, as_psf, resized, zoom_matrix
+from ._operators import AbstractBlur, DataStep, Measurements, UniformBlur
+from ._psf_checks import MAX_SIZE, prepare_psf
+from ._windows import local_maximum, local_mean, local_minimum
 
 __all__ = [
-    "NOISE_FLOOR",
+    "MAX_SIZE",
     "PSF",
-    "AdaptiveNoise",
-    "Caution",
+    "AbstractBlur",
+    "AbstractPSF",
     "DataStep",
-    "Observation",
+    "Measurements",
     "PSFGrid",
+    "Shape",
     "UniformBlur",
-    "all_kernels",
     "apply_filter",
     "as_parameter",
+    "as_psf",
     "blur",
     "blur_adjoint",
-    "coarseness",
+    "check_picture_axes",
     "crop_like",
-    "data_step",
-    "estimate_noise",
     "fast_size",
-    "find_lamps",
-    "find_outliers",
     "float_dtype",
     "frequencies",
     "from_opponent",
     "from_planes",
+    "from_spectrum",
     "gaussian_spectrum",
     "gradient_power",
     "is_concrete",
-    "kernel_shape",
-    "mean_kernel",
-    "noise_of_blocks",
+    "local_maximum",
+    "local_mean",
+    "local_minimum",
+    "namespace",
     "prepare_psf",
     "psf",
-    "quantile",
     "resized",
     "safe_divide",
     "safe_sqrt",
-    "sample_blocks",
+    "smoothed",
     "to_opponent",
     "to_planes",
+    "to_spectrum",
     "transfer",
-    "with_extra_noise",
-    "without_halos",
+    "zoom_matrix",
 ]

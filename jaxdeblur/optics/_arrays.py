@@ -14,6 +14,17 @@ def is_concrete(*trees: Any) -> bool:
     return not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
 
 
+def namespace(*trees: Any) -> Any:
+    """`jax.numpy` if any array is JAX's, and otherwise NumPy, which slices and pads without compiling."""
+    return jnp if any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(trees)) else np
+
+
+def check_picture_axes(shape: tuple[int, ...], name: str) -> None:
+    if len(shape) not in (2, 3):
+        remedy = "write row[None, :] for one row" if len(shape) < 2 else "use jax.vmap for a batch"
+        raise ValueError(f"{name} has shape {shape}, but must be (H, W) or (H, W, C); {remedy}")
+
+
 def float_dtype(array: Array | np.ndarray) -> np.dtype:
     """float64 for float64 input when x64 is on, and float32 for everything else."""
     return np.dtype(jax.dtypes.canonicalize_dtype(np.float64) if array.dtype == np.float64 else np.float32)

@@ -5,10 +5,9 @@ import numpy as np
 import scipy  # Its parts load when first used, which keeps them out of the start of most commands.
 from jaxtyping import ArrayLike, Float, PRNGKeyArray
 
-Kernel = Float[np.ndarray, "h w"]
+from ._psf_checks import MAX_SIZE, ring
 
-MAX_SIZE = 1023
-"""The longest side of a PSF, after its empty margins are cropped."""
+Kernel = Float[np.ndarray, "h w"]
 
 
 def gaussian(sigma: float) -> Kernel:
@@ -61,7 +60,7 @@ def from_measurement(array: ArrayLike, oversample: int = 1) -> Kernel:
         raise ValueError(f"restoration is 2-D, so give one plane of the measurement, not shape {picture.shape}")
     if oversample < 1 or oversample != int(oversample):
         raise ValueError(f"oversample must be a whole number of at least 1, not {oversample}")
-    rim = _ring(picture, 0)
+    rim = ring(picture, 0)
     picture = np.nan_to_num(picture - np.nanmedian(rim), nan=0, posinf=0, neginf=0)
     noise = 1.48 * np.nanmedian(np.abs(rim - np.nanmedian(rim)))
     smooth = scipy.ndimage.gaussian_filter(picture, oversample, mode="constant")
@@ -77,24 +76,6 @@ def from_measurement(array: ArrayLike, oversample: int = 1) -> Kernel:
         source, np.meshgrid(*(centre[:, None] + offsets), indexing="ij"), mode="grid-constant"
     )
     return _normalised(np.asarray(fine).reshape(size, oversample, size, oversample).sum((1, 3)))
-
-
-def background(kernel: np.ndarray) -> float:
-    """The constant floor under a 2-D PSF, or 0 if it has none. A box or a wide Gaussian is not on a floor."""
-    low, high = kernel.min(), kernel.max()
-    if min(kernel.shape) < 5 or high - low <= 1e-6 * abs(high):
-        return 0.0
-    if np.count_nonzero(kernel <= low + 1e-6 * (high - low)) >= max(0.1 * kernel.size, 8):
-        return float(low)
-    outer, inner = np.median(_ring(kernel, 0)), np.median(_ring(kernel, 1))
-    scatter = np.median(np.abs(_ring(kernel, 0) - outer))
-    level = abs(inner - outer) <= max(0.05 * abs(outer), 0.7 * scatter)
-    return float(outer) if level and high - outer > 12 * scatter else 0.0
-
-
-def _ring(array: np.ndarray, depth: int) -> np.ndarray:
-    inside = array[depth : array.shape[0] - depth, depth : array.shape[1] - depth]
-    return np.concatenate([inside[0], inside[-1], inside[1:-1, 0], inside[1:-1, -1]])
 
 
 def _offsets(name: str, value: float, reach: float) -> np.ndarray:

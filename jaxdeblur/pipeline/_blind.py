@@ -1,20 +1,19 @@
 """Deciding whether a picture is blurred, and by what."""
 
-import dataclasses
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 from jaxtyping import ArrayLike
 
 from .. import estimation, matching
-from ..optics import Caution, PSFGrid, estimate_noise, is_concrete, prepare_psf
-from ..optics.psf import MAX_SIZE
+from ..optics import MAX_SIZE, PSFGrid, is_concrete, prepare_psf
+from ..sensor import PSF_ERROR, estimate_noise, is_padding
 from . import _checks as checks
 from ._by_example import place_examples
 from ._methods import choose
 from ._problem import Problem
-from ._survey import CLIPPING_BAND, PSF_ERROR
 
 _SHARP = 0.8
 """Edges no softer than this many pixels are sharp."""
@@ -28,7 +27,7 @@ class Finding(NamedTuple):
     note: str
     sharp: bool = False
     psf_error: float = PSF_ERROR
-    caution: Caution | None = None
+    doubtful: bool = False
 
 
 def estimate_psf(
@@ -52,7 +51,7 @@ def estimate_psf(
         raise ValueError(f"size must be from 3 to the image's shorter side, and {MAX_SIZE} at most, not {size}")
     if grid is not None and not (len(grid) == 2 and 1 <= min(grid) <= max(grid) <= 32):
         raise ValueError(f"grid must be (rows, columns), each from 1 to 32, not {grid}")
-    problem = Problem(picture.reshape(*picture.shape[:2], -1), None)
+    problem = Problem(picture.reshape(*picture.shape[:2], -1))
     return find_blur(problem, size=size, examples=examples, grid=grid).psf
 
 
@@ -64,7 +63,7 @@ def find_blur(
     grid: tuple[int, int] | None = None,
 ) -> Finding:
     problem = problem.channels(slice(0, 3 if problem.image.shape[2] >= 3 else 1))
-    if not is_concrete(problem.survey):
+    if not is_concrete(problem.statistics):
         raise ValueError("the PSF cannot be estimated under jit, vmap or grad; call estimate_psf first, and pass it")
 
     def unchanged(reason: str) -> Finding:
@@ -83,9 +82,8 @@ def find_blur(
         return unchanged(_ALREADY_SHARP)
 
     # Where highlights clip, the camera's tone curve bends too, and the blur is not linear in the stored values.
-    clipped = bool(np.isfinite(problem.survey.saturation))
-    light_level = photo.light_level() if clipped else np.inf
-    photo = photo.without_glare(light_level) if clipped else photo
+    clipped = bool(np.isfinite(problem.statistics.saturation))
+    photo = photo.without_glare(photo.light_level()) if clipped else photo
     kernel, evidence = estimation.estimate_blur(photo, choose(None), size=size)
     # Sharp marks give a kernel too, but one that covers few pixels or explains little.
     area, confirmed = 1 / np.sum(kernel**2), evidence > 0
@@ -93,7 +91,7 @@ def find_blur(
         return unchanged(_ALREADY_SHARP)
     note = "The blur was estimated from the picture." if confirmed else _DOUBTFUL
     if len(examples):
-        rough = dataclasses.replace(problem, psf=prepare_psf(kernel, kernel.shape))
+        rough = problem.knowing(psf=prepare_psf(kernel, kernel.shape), psf_error=np.float32(PSF_ERROR))
         placed = [e for e in place_examples(rough, examples)[0] if len(e.placement.pairs)]
         sharpest = min((e.softness for e in placed), default=0)
         sharp = [(e.picture, e.placement) for e in placed if e.softness <= max(_SHARP, 1.1 * sharpest)]
@@ -101,19 +99,24 @@ def find_blur(
         if better is not None:
             kernel, confirmed, note = better, True, "The blur was measured against the examples."
     psf = kernel if grid is None else estimation.vary_over_frame(photo, kernel, grid)
-    psf_error = PSF_ERROR * (2.0 if clipped or not confirmed else 1.2)
-    return Finding(psf, note, psf_error=psf_error, caution=Caution(0.1 if confirmed else 0.2, light_level))
+    return Finding(psf, note, psf_error=PSF_ERROR * (3.5 if clipped or not confirmed else 2), doubtful=not confirmed)
 
 
 def _photo(problem: Problem) -> estimation.Photo:
-    picture, found = np.asarray(problem.image), problem.survey
-    pixels = problem.normalised(matching.brightness(picture))
+    picture, found = np.asarray(problem.image), jax.device_get(problem.statistics)
+    picture = picture - problem.pedestal if problem.pedestal else picture
+    if problem.known.response is None:
+        pixels = problem.normalised(matching.brightness(picture))
+    else:
+        pixels = matching.brightness(problem.normalised(picture))
     pixels[~np.isfinite(pixels)] = np.nan
     for channel in range(picture.shape[2]):
         if np.isfinite(found.saturation):
-            pixels[picture[..., channel] >= float(found.saturation - CLIPPING_BAND * found.scale)] = np.nan
-        if problem.mask is not None:
-            pixels[problem.mask[..., channel] == 0] = np.nan
+            pixels[picture[..., channel] >= found.saturation] = np.nan
+        if problem.known.mask is not None:
+            pixels[problem.known.mask[..., channel] == 0] = np.nan
+    if problem.find_foreign and np.isfinite(found.padding).any():
+        pixels[np.asarray(is_padding(picture.astype(found.padding.dtype), found.padding))] = np.nan
     return estimation.Photo(pixels, float(estimate_noise(pixels)))
 
 

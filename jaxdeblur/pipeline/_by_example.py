@@ -9,9 +9,10 @@ from jaxtyping import ArrayLike
 
 from .. import matching
 from ..estimation import edge_softness, rescaled
-from ..optics import estimate_noise, mean_kernel, prepare_psf
+from ..optics import prepare_psf
 from ..priors import Guide, LocalPriors
-from ..solvers import LocalEPLL, Unrolled
+from ..sensor import Known, estimate_noise
+from ..solvers import LocalEPLL
 from ._checks import checked_picture
 from ._methods import choose
 from ._problem import Problem, TileData
@@ -49,11 +50,10 @@ def restore_by_example(
 
     `channel` is (which, of how many) if the picture is one of several; examples with as many give that one alone.
     """
-    assert isinstance(solver, Unrolled | LocalEPLL)
     shape = problem.image.shape
     chosen, notes = place_examples(problem, examples, channel)
 
-    if isinstance(solver, LocalEPLL) and chosen:
+    if solver.uses_examples == "local priors" and chosen:
         pixels = _MOST_INDEXED_PIXELS / len(chosen)
         pictures = [example.picture for example in chosen]
         index = matching.CropIndex([matching.shrunk(p, max(p.shape) * (pixels / p.size) ** 0.5)[0] for p in pictures])
@@ -116,9 +116,13 @@ def _read(examples: Sequence[ArrayLike], index: int, channel: tuple[int, int] | 
 def _rough_overview(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
     """A quick restoration of the brightness, at a size that suits feature matching, and the map to the photo."""
     small, to_photo = matching.shrunk(np.asarray(problem.image), _OVERVIEW)
-    kernel, zoom = mean_kernel(problem.psf), to_photo[0, 0]
+    kernel, zoom = problem.psf.mean_kernel(), to_photo[0, 0]
     kernel = rescaled(kernel, 1 / zoom, 2 * int(np.ceil(len(kernel) // 2 / zoom)) + 1)
-    rough = Problem(matching.brightness(small)[..., None], prepare_psf(kernel, kernel.shape))
+    rough = Problem(
+        matching.brightness(small)[..., None],
+        Known(prepare_psf(kernel, kernel.shape), psf_error=problem.statistics.psf_error),
+        find_foreign=False,
+    )
     return np.asarray(restore(rough, choose("wiener")))[..., 0], to_photo
 
 
@@ -135,7 +139,7 @@ def _objection(picture: np.ndarray, problem: Problem) -> str:
         )
         if np.abs(ours - theirs).mean() < 0.002:
             return "it is the input itself"
-    if estimate_noise(picture) > max(0.03, 1.5 * problem.survey.noise / problem.survey.scale):
+    if estimate_noise(picture) > max(0.03, 1.5 * problem.statistics.noise_model.typical() ** 0.5):
         return "it is noisier than the photo"
     return ""
 
@@ -147,7 +151,7 @@ def _guide(problem: Problem, solver: Any, examples: list[Example], tile: Tile, d
     first, photo = (
         matching.brightness(problem.normalised(pixels)) for pixels in (restore_tile(problem, solver, data), data.pixels)
     )
-    kernel = mean_kernel(data.psf).astype(np.float32)
+    kernel = data.psf.mean_kernel().astype(np.float32)
     owners, alignments = [], []
     for example in placed:
         for alignment in matching.align(example.picture, example.placement, tile.origin, first, photo, kernel):
@@ -155,7 +159,7 @@ def _guide(problem: Problem, solver: Any, examples: list[Example], tile: Tile, d
             alignments.append(alignment)
     if not alignments:
         return None
-    noise = float(problem.survey.disturbance / problem.survey.scale) / problem.image.shape[2] ** 0.5
+    noise = problem.effective_noise() / problem.image.shape[2] ** 0.5
     guide, shares = matching.blend(alignments, first, photo, kernel, max(noise, 1e-3))
     for example, share in zip(owners, shares, strict=True):
         example.served.append(float(share[tile.kept_within].sum()))

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from ..optics import is_concrete
+from ..optics import check_picture_axes, is_concrete, namespace
+from ..sensor import Noise
 
 MAX_PIXELS = 500_000_000
 MAX_EXAMPLES = 1000
@@ -24,14 +24,16 @@ def real_array(value: Any, name: str) -> Array | np.ndarray:
     return array.astype(np.float32) if array.dtype.kind not in "fiu" else array
 
 
-def checked_picture(value: Any, name: str = "the image") -> Array | np.ndarray:
+def checked_picture(value: Any, name: str = "the image", *, axes_known: bool = False) -> Array | np.ndarray:
     image = real_array(value, name)
     shape = image.shape
-    many_channels = len(shape) == 3 and shape[2] > 4 and (shape[2] > min(shape[:2]) or shape[2] == shape[1] > 16)
-    if len(shape) not in (2, 3) or many_channels:
+    many_channels = len(shape) == 3 and shape[2] > max(4, min(*shape[:2], max(16, min(shape[:2]) / 4)))
+    if len(shape) > 3 or (many_channels and not axes_known):
         raise ValueError(
-            f"{name} has shape {shape}, but must be (H, W) or (H, W, C); put channels last, or use jax.vmap for a batch"
+            f"{name} has shape {shape}, which looks like a stack and not like (H, W, C); name its axes, as in "
+            'axes="ZYX", "CYX" or "YXC", or use jax.vmap for a batch'
         )
+    check_picture_axes(shape, name)
     if 0 in shape:
         raise ValueError(f"{name} is empty: it has shape {shape}")
     if shape[0] * shape[1] > MAX_PIXELS:
@@ -48,8 +50,11 @@ def check_examples(examples: Any) -> None:
         raise ValueError(f"{len(examples)} examples are past the limit of {MAX_EXAMPLES}; give those of this scene")
 
 
-def checked_noise(value: Any, shape: tuple[int, ...]) -> Array | np.ndarray:
-    """A scalar, or a map that is (H, W, C) by broadcasting."""
+def checked_noise(value: Any, shape: tuple[int, ...]) -> Array | np.ndarray | Noise:
+    """A model, a scalar, or a map that is (H, W, C) by broadcasting."""
+    if isinstance(value, Noise):
+        value.check()
+        return value
     noise = real_array(value, "noise")
     if is_concrete(noise) and ((noise < 0).any() or not np.isfinite(noise).any()):
         raise ValueError("noise is a standard deviation, so it must be finite and not negative")
@@ -63,6 +68,13 @@ def checked_saturation(value: Any) -> Array | np.ndarray:
     return level
 
 
+def checked_psf_error(value: Any) -> Array | np.ndarray:
+    error = real_array(value, "psf_error")
+    if error.ndim or (is_concrete(error) and not 0 <= error <= 1):
+        raise ValueError("psf_error must be one number from 0, for an exact PSF, to 1; a well measured one has 0.08")
+    return error.astype(np.float32)
+
+
 def checked_mask(value: Any, shape: tuple[int, ...]) -> Array | np.ndarray:
     mask = real_array(value, "mask")
     if is_concrete(mask) and not (mask.min() >= 0 and 0 < mask.max() <= 1):
@@ -74,4 +86,4 @@ def _per_pixel(values: Array | np.ndarray, shape: tuple[int, ...], name: str) ->
     if values.shape not in (shape, shape[:2], (*shape[:2], 1), shape[2:]):
         raise ValueError(f"{name} has shape {values.shape}, but the image needs {shape[:2]}, {shape} or {shape[2:]}")
     values = values[..., None] if values.ndim == 2 else values
-    return (jnp if isinstance(values, jax.Array) else np).broadcast_to(values, shape)
+    return namespace(values).broadcast_to(values, shape)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import equinox as eqx
 import jax
 
-from .. import optics, priors, solvers, storage
+from .. import inverse, optics, priors, sensor, solvers, storage
 from ..solvers import AbstractSolver
 
 METHODS: dict[str, Callable[[], AbstractSolver]] = {
@@ -58,4 +58,4 @@ def load(path: str | os.PathLike[str]) -> eqx.Module:
     """Read a prior, network or solver that `save` wrote. Its arrays are NumPy's. No code in the file is ever run."""
     exports = [getattr(package, name) for package in (priors, solvers) for name in package.__all__]
     kinds = [kind for kind in exports if isinstance(kind, type) and issubclass(kind, eqx.Module)]
-    return storage.read_model(path, [*kinds, optics.AdaptiveNoise, optics.PSFGrid])
+    return storage.read_model(path, [*kinds, inverse.AdaptiveNoise, optics.PSFGrid, sensor.Noise])

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Array
 
-from ..optics import Caution, PSFGrid, float_dtype, is_concrete
-from ._survey import PSF_ERROR, Survey, survey
+from ..optics import AbstractPSF, float_dtype, is_concrete
+from ..sensor import Known, Statistics, measure, to_solver_units, typical_noise
 from ._tiling import Tile
 
 
@@ -25,53 +25,63 @@ class TileData(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Problem:
-    """`image`, `mask` and a `noise` map are (H, W, C). `psf` is prepared, or None while it is unknown."""
+    """`image` is (H, W, C). The PSF in `known` is prepared, and its levels have the `pedestal` taken off."""
 
     image: Array | np.ndarray
-    psf: Any
-    noise: Any = None
-    saturation: Any = None
-    mask: Any = None
-    psf_error: float = PSF_ERROR
-    caution: Caution | None = None
-    """Present if the PSF is an estimate."""
+    known: Known = dataclasses.field(default_factory=Known)
+    pedestal: float = 0.0
+    """Taken off the picture before it is rounded to float32."""
+    find_foreign: bool = True
 
     @functools.cached_property
-    def survey(self) -> Survey:
-        return survey(self.image, self.psf, self.noise, self.saturation, self.mask, self.psf_error)
+    def statistics(self) -> Statistics:
+        return measure(self.image, self.known, self.pedestal)
+
+    @property
+    def psf(self) -> AbstractPSF:
+        assert self.known.psf is not None
+        return self.known.psf
+
+    def knowing(self, **facts: Any) -> "Problem":
+        return dataclasses.replace(self, known=self.known._replace(**facts))
 
     def channels(self, part: slice) -> "Problem":
-        def own(value: Any) -> Any:
-            if isinstance(value, PSFGrid):
-                return PSFGrid(value.kernels[..., part], window=value.window) if value.kernels.ndim == 5 else value
-            return value[..., part] if np.ndim(value) == 3 else value
-
-        return dataclasses.replace(
-            self, **{name: own(getattr(self, name)) for name in ("image", "psf", "noise", "mask")}
-        )
+        psf, noise, mask = self.known.psf, self.known.noise, self.known.mask
+        noise, mask = (value[..., part] if _is_map(value) else value for value in (noise, mask))
+        own = dataclasses.replace(self, image=self.image[..., part])
+        return own.knowing(psf=psf and psf.channels(part), noise=noise, mask=mask)
 
     def is_grey(self) -> bool:
-        """Whether three channels are copies of one. Their noise is then one too, which colour priors would misjudge."""
-
-        def copies(array: Any) -> bool:
-            if isinstance(array, PSFGrid):
-                array = array.kernels.reshape(-1, *array.kernels.shape[3:])
-            # A few rows settle it for nearly every colour picture.
-            return np.ndim(array) < 3 or all(
-                np.array_equal(array[::step, :, 0], array[::step, :, n], equal_nan=True)
-                for step in (32, 1)
-                for n in (1, 2)
-            )
-
-        arrays = (self.image, self.psf, self.noise, self.mask)
-        return is_concrete(arrays) and all(map(copies, arrays))
+        """Whether three channels are copies of one, which need be restored only once."""
+        maps = [value for value in (self.image, self.known.noise, self.known.mask) if _is_map(value)]
+        maps += [self.psf.stack] if self.psf.stack.ndim == 4 else []
+        # A few rows settle it for nearly every colour picture.
+        return is_concrete(maps) and all(
+            np.array_equal(array[::step, ..., 0], array[::step, ..., n], equal_nan=True)
+            for array in maps
+            for step in (32, 1)
+            for n in (1, 2)
+        )
 
     def cut(self, tile: Tile) -> TileData:
         dtype = float_dtype(self.image)
-        noise_map, mask = (tile.cut(plane, dtype) if np.ndim(plane) else None for plane in (self.noise, self.mask))
-        return TileData(tile.cut(self.image, dtype), tile.psf(self.psf, self.image.shape), noise_map, mask)
+        noise_map, mask = (
+            tile.cut(plane, dtype) if _is_map(plane) else None for plane in (self.known.noise, self.known.mask)
+        )
+        psf = self.psf.for_crop(tile.origin, [span.length for span in tile], self.image.shape)
+        return TileData(tile.cut(self.image, dtype, self.pedestal), psf, noise_map, mask)
 
     def normalised(self, pixels: Any) -> np.ndarray:
-        """Concrete values in the units that solvers see."""
-        offset, scale = np.asarray(self.survey.offset), np.asarray(self.survey.scale)
-        return ((np.asarray(pixels) - offset) / scale).astype(np.float32, copy=False)
+        """Concrete values, with the pedestal already off, in the units that solvers see."""
+        found = self.statistics._replace(
+            median=np.asarray(self.statistics.median), scale=np.asarray(self.statistics.scale)
+        )
+        return to_solver_units(np.asarray(pixels), found, self.known.response).astype(np.float32, copy=False)
+
+    def effective_noise(self) -> float:
+        """Typical of the noise and the PSF's error together, in the units that solvers see."""
+        return float(typical_noise(self.statistics.noise_model, self.statistics.psf_error))
+
+
+def _is_map(value: Any) -> bool:
+    return getattr(value, "ndim", 0) == 3

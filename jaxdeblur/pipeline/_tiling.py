@@ -2,14 +2,12 @@
 
 import itertools
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from ..optics import PSF, PSFGrid, fast_size, is_concrete
+from ..optics import fast_size, namespace
 
 # Sides of a tile's FFT grid. Those past _USUAL_LIMIT are for long blurs, whose overlap would swamp a smaller tile.
 _GRID_SIDES = (192, 384, 576, 768, 800, 960, 1152, 1536, 1920, 2304, 3072, 3840, 4608, 6144)
@@ -43,27 +41,12 @@ class Tile(NamedTuple):
     def kept_within(self) -> tuple[slice, ...]:
         return tuple(slice(span.first - span.start, span.last - span.start) for span in self)
 
-    def cut(self, image: Array | np.ndarray, dtype: np.dtype) -> Array | np.ndarray:
-        """This tile of (H, W, C), with NaN, which means unseen, beyond the picture."""
-        part = image[tuple(slice(span.start, span.start + span.length) for span in self)].astype(dtype)
+    def cut(self, image: Array | np.ndarray, dtype: np.dtype, pedestal: float = 0.0) -> Array | np.ndarray:
+        """This tile of (H, W, C) − `pedestal`, with NaN, which means unseen, beyond the picture."""
+        part = image[tuple(slice(span.start, span.start + span.length) for span in self)]
+        part = (part - pedestal if pedestal else part).astype(dtype)
         margins = [(0, span.length - have) for span, have in zip(self, part.shape, strict=False)]
-        return (jnp if isinstance(part, jax.Array) else np).pad(part, [*margins, (0, 0)], constant_values=np.nan)
-
-    def psf(self, psf: PSF, shape: tuple[int, ...]) -> Any:
-        """`psf` as this tile of a picture of `shape` sees it. Of a grid, only the kernels around the tile are kept."""
-        if not isinstance(psf, PSFGrid):
-            return psf
-        kernels, window = psf.kernels, [psf.window[n] for n in range(4)]
-        for axis, span in enumerate(self):
-            total, pixel = kernels.shape[axis], window[axis + 2] / shape[axis]
-            start, first = window[axis] + span.start * pixel, 0
-            # The count is the same for every tile, so that they share a compilation.
-            count = min(int(span.length * pixel * total) + 3, total) if is_concrete(pixel) else total
-            if count < total:
-                first = int(np.clip(np.floor(start * total - 0.5), 0, total - count))
-                kernels = kernels[(slice(None),) * axis + (slice(first, first + count),)]
-            window[axis], window[axis + 2] = (start * total - first) / count, span.length * pixel * total / count
-        return PSFGrid(kernels, window=np.asarray(window, np.float32) if is_concrete(window) else jnp.asarray(window))
+        return namespace(part).pad(part, [*margins, (0, 0)], constant_values=np.nan)
 
 
 def plan_tiles(shape: tuple[int, ...], psf_size: int, *, largest: int = _USUAL_LIMIT) -> list[Tile]:

@@ -14,7 +14,7 @@ from ._filters import FilterPrior, RadialBasis, dct_atoms
 from ._gmm import GMM
 from ._guide import Guide, guide_evidence
 from ._local_priors import CROP, LocalPriors
-from ._network import Block, Convolution, Features, StageNetwork, fold_planes
+from ._network import Block, Convolution, Features, StageNetwork
 from ._patch_prior import PatchPrior
 from ._patches import PatchShape
 
@@ -40,6 +40,5 @@ __all__ = [
     "TotalVariation",
     "dct_atoms",
     "fit_gmm",
-    "fold_planes",
     "guide_evidence",
 ]

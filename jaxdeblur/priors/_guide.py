@@ -6,7 +6,8 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
-from ..optics import Observation, apply_filter, gaussian_spectrum
+from ..inverse import Observation
+from ..optics import apply_filter, gaussian_spectrum
 
 
 class Guide(eqx.Module):

@@ -1,8 +1,11 @@
 """The learned prior of `unrolled`: a small two-level U-Net a stage, whose features carry over between stages."""
 
+from collections.abc import Collection
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from ._convolve import convolve
@@ -20,10 +23,19 @@ class Convolution(eqx.Module):
         self.weight = jax.random.normal(key, (size, size, inputs, outputs), jnp.float32) * gain / (size * inputs**0.5)
         self.bias = jnp.zeros(outputs, jnp.float32)
 
-    def __call__(self, features: Array, *, outputs: int | None = None) -> Array:
-        """Inputs that `features` lacks count as zero, and only the first `outputs` are computed."""
-        weight, bias = self.weight[:, :, : features.shape[-1], :outputs], self.bias[None, None, :outputs]
-        return convolve(features, weight.astype(features.dtype)) + bias.astype(features.dtype)
+    def __call__(self, features: Array) -> Array:
+        return convolve(features, self.weight.astype(features.dtype)) + self.bias[None, None].astype(features.dtype)
+
+    def from_planes(self, planes: dict[int, Array]) -> Array:
+        """On (H, W) planes folded into 2×2 cells, by their number. Those that are left out count as zero."""
+        own = eqx.tree_at(lambda layer: layer.weight, self, self.weight[:, :, _cells_of(planes)])
+        return own(_fold_planes(jnp.stack(list(planes.values()))))
+
+    def to_planes(self, features: Array, numbers: Collection[int]) -> dict[int, Array]:
+        """Only the planes of these `numbers` are computed."""
+        cells = _cells_of(numbers)
+        own = eqx.tree_at(lambda layer: (layer.weight, layer.bias), self, (self.weight[..., cells], self.bias[cells]))
+        return dict(zip(numbers, _unfold_planes(own(features)), strict=True))
 
 
 class Block(eqx.Module):
@@ -70,13 +82,15 @@ class StageNetwork(eqx.Module):
         added = (Block(len(self.down.bias), key=key, gain=0) for key in jax.random.split(key, blocks))
         return eqx.tree_at(lambda network: network.middle, self, (*self.middle, *added))
 
-    def __call__(self, planes: Float[Array, "C H W"], carried: Features, outputs: int) -> tuple[Array, Features]:
-        fine_memory, coarse_memory = (share[None, None].astype(planes.dtype) for share in self.memory)
-        fine = self.head(fold_planes(planes)) + fine_memory * carried[0]
+    def __call__(
+        self, planes: dict[int, Array], carried: Features, outputs: Collection[int]
+    ) -> tuple[dict[int, Array], Features]:
+        fine_memory, coarse_memory = (share[None, None].astype(carried[0].dtype) for share in self.memory)
+        fine = self.head.from_planes(planes) + fine_memory * carried[0]
         fine = _through(self.encoder, fine)
         coarse = _through(self.middle, self.down(_fold_features(fine)) + coarse_memory * carried[1])
         fine = _through(self.decoder, fine + _unfold_features(self.up(coarse)))
-        return _unfold_planes(self.tail(fine, outputs=4 * outputs)), (fine, coarse)
+        return self.tail.to_planes(fine, outputs), (fine, coarse)
 
 
 def _through(blocks: tuple[Block, ...], features: Array) -> Array:
@@ -87,7 +101,11 @@ def _through(blocks: tuple[Block, ...], features: Array) -> Array:
     return jax.lax.scan(lambda features, block: (block(features), None), features, stacked)[0]
 
 
-def fold_planes(planes: Float[Array, "C H W"]) -> Float[Array, "H/2 W/2 4*C"]:
+def _cells_of(numbers: Collection[int]) -> np.ndarray:
+    return (4 * np.array(list(numbers))[:, None] + np.arange(4)).ravel()
+
+
+def _fold_planes(planes: Float[Array, "C H W"]) -> Float[Array, "H/2 W/2 4*C"]:
     count, height, width = planes.shape
     cells = planes.reshape(count, height // 2, 2, width // 2, 2)
     return cells.transpose(1, 3, 0, 2, 4).reshape(height // 2, width // 2, 4 * count)

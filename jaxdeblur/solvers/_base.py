@@ -1,15 +1,17 @@
 """The interface of a solver, and the outer loop that they share."""
 
 import abc
+import math
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from ..optics import DataStep, Observation, data_step, gradient_power
+from ..inverse import Observation, data_step
+from ..optics import DataStep, gradient_power
 
 State = TypeVar("State")
 
@@ -33,16 +35,16 @@ class Trajectory(NamedTuple):
     """planes[-1]. Reading this instead lets the compiler drop the others."""
 
     def restoration(self, observation: Observation) -> Restoration:
-        return Restoration(observation.crop(self.last), jnp.sqrt(self.variances[-1]))
+        return Restoration(observation.crop(observation.physical(self.last)), jnp.sqrt(self.variances[-1]))
 
 
 class AbstractSolver(eqx.Module):
     """An immutable set of settings and parameters that restores an observation of one channel or three (RGB)."""
 
-    psf_sensitivity: ClassVar[float] = 1.0
-    """How much of the usual allowance for a given PSF's errors `deblur` makes."""
-    restores_lamps: ClassVar[bool] = False
-    """Whether the prior allows for lights far above white. If not, `deblur` leaves clipped lamps as they are."""
+    uses_examples: ClassVar[Literal["guide", "local priors"] | None] = None
+    """What `deblur` makes of examples, to pass after the observation: a `Guide`, or priors from `LocalEPLL.learn`."""
+    rebuilds_highlights: ClassVar[bool] = False
+    """Whether the prior allows for lights far above white. If not, `deblur` leaves saturated ones as they are."""
 
     @abc.abstractmethod
     def __call__(self, observation: Observation) -> Restoration: ...
@@ -67,5 +69,5 @@ def iterate(
     step: Callable[[State, Any], tuple[State, Any]], state: State, schedule: Any, observation: Observation
 ) -> tuple[State, Any]:
     """Scan `step` over `schedule`. Reverse mode recomputes each step rather than store it, except on small crops."""
-    rows, columns = observation.grid
-    return jax.lax.scan(step if rows * columns <= 160**2 else jax.checkpoint(step, prevent_cse=False), state, schedule)
+    small = math.prod(observation.grid) <= 160**2
+    return jax.lax.scan(step if small else jax.checkpoint(step, prevent_cse=False), state, schedule)

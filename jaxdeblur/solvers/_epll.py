@@ -7,7 +7,8 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from .. import storage
-from ..optics import AdaptiveNoise, DataStep, Observation, apply_filter, data_step, from_opponent, to_opponent
+from ..inverse import AdaptiveNoise, Observation, data_step
+from ..optics import DataStep, apply_filter, from_opponent, to_opponent
 from ..priors import GMM, LocalPriors, PatchPrior, PatchShape
 from ._base import TYPICAL_NOISE, AbstractSolver, Restoration, Trajectory, iterate, smooth_start
 
@@ -108,7 +109,9 @@ class EPLL(AbstractSolver):
                 finest = apply_filter(finest + pulls, 1 / jnp.asarray(stiffness))
             penalty = variance * now.couplings * beta * stiffness / self.prior.shape.layers
             target = planes + (1 + now.relaxations) * finest
-            step = data_step(observation, target, penalty, warm_start=warm_start, iterations=2 if count > 5 else 1)
+            step = data_step(
+                observation.following(planes), target, penalty, warm_start=warm_start, iterations=2 if count > 5 else 1
+            )
             return step, (step.planes, variance)
 
         # Move the lattice every iteration, along a low-discrepancy sequence, or it would print itself on the picture.

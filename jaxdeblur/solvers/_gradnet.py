@@ -7,7 +7,8 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from .. import storage
-from ..optics import AdaptiveNoise, Observation, UniformBlur, apply_filter, from_opponent, to_opponent
+from ..inverse import AdaptiveNoise, Observation
+from ..optics import apply_filter, from_opponent, to_opponent
 from ..priors import FilterPrior, RadialBasis
 from ._base import AbstractSolver, Restoration, Trajectory, iterate, smooth_start
 
@@ -110,8 +111,9 @@ class GradNet(AbstractSolver):
         scaled = eqx.tree_at(lambda o: (o.pixels, o.noise), observation, replace_fn=lambda leaf: LEVELS * leaf)
 
         def advance(planes: Array, stage: GradNetStage) -> tuple[Array, tuple[Array, Array]]:
+            weighted = eqx.tree_at(lambda o: o.weight, scaled, observation.following(planes / LEVELS).weight)
             planes, variance = stage(
-                scaled, planes, jnp.exp(parameters.log_sigma), parameters.sigma_0, table=self.table
+                weighted, planes, jnp.exp(parameters.log_sigma), parameters.sigma_0, table=self.table
             )
             return planes, (planes / LEVELS, variance / LEVELS**2)
 
@@ -122,8 +124,6 @@ class GradNet(AbstractSolver):
 def edge_taper(observation: Observation) -> Float[Array, "C H W"]:
     """The paper's x⁰: the frame's edge repeated outwards, then blended three times with its own blur."""
     blur = observation.blur
-    if not isinstance(blur, UniformBlur):
-        raise ValueError("edge tapering needs one PSF for the whole frame; use GradNetParameters(taper=False)")
     margins = [(span.start, side - span.stop) for span, side in zip(observation.frame, observation.grid, strict=True)]
     planes = jnp.pad(observation.pixels[:, observation.frame[0], observation.frame[1]], [(0, 0), *margins], "edge")
 

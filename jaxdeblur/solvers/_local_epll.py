@@ -1,5 +1,7 @@
 """Sun's by-example method (§4): the EPLL solver, with a prior learned for each crop from its nearest example crops."""
 
+from typing import ClassVar
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -7,7 +9,7 @@ import numpy as np
 import scipy
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from ..optics import Observation
+from ..inverse import Observation
 from ..priors import CROP, GMM, LocalPriors, PatchPrior, PatchShape, fit_gmm
 from ._base import AbstractSolver, Restoration
 from ._epll import EPLL, Schedule
@@ -34,6 +36,7 @@ class LocalEPLL(AbstractSolver):
     em_iterations: int = eqx.field(static=True, default=2, kw_only=True)
     shrinkage: float = eqx.field(static=True, default=10.0, kw_only=True)
     additions: bool = eqx.field(static=True, default=True, kw_only=True)
+    uses_examples: ClassVar = "local priors"
 
     def __check_init__(self) -> None:
         if CROP // 2 % self.epll.stride:

@@ -5,7 +5,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from ..optics import AdaptiveNoise, Observation, data_step, safe_divide
+from ..inverse import AdaptiveNoise, Observation, data_step
+from ..optics import safe_divide
 from ..priors import AbstractConcavePrior, TotalVariation
 from ._base import AbstractSolver, Restoration, Trajectory, iterate, smooth_start, tempered
 
@@ -69,6 +70,7 @@ class Majorisation(AbstractSolver):
             adaptive = not observation.noise_known and self.noise_rule is not None
             penalty = tempered(variance, 0 if adaptive else self.tempering) * coupling * jnp.maximum(power, 0)
             curvature, slope = self._quadratic(self.prior.responses(state[0]))
+            weighted = observation.following(state[0])
 
             def split(state: _State, _: None) -> tuple[_State, None]:
                 planes, warm_start, multipliers = state
@@ -76,7 +78,7 @@ class Majorisation(AbstractSolver):
                 shrunk = (coupling * (responses + multipliers) - slope) / (coupling + curvature)
                 multipliers = multipliers + responses - shrunk
                 target = jnp.fft.rfft2(transpose(shrunk - multipliers)[0]) * inverse_power
-                step = data_step(observation, target, penalty, warm_start=warm_start, iterations=1)
+                step = data_step(weighted, target, penalty, warm_start=warm_start, iterations=1)
                 return (step.planes, step.warm_start, multipliers), None
 
             state = jax.lax.scan(split, state, length=self.inner)[0]

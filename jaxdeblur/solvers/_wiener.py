@@ -3,7 +3,8 @@
 import equinox as eqx
 import jax.numpy as jnp
 
-from ..optics import Observation, data_step, gradient_power
+from ..inverse import Observation, data_step
+from ..optics import gradient_power
 from ..priors import Gaussian
 from ._base import AbstractSolver, Restoration, tempered
 
@@ -24,4 +25,4 @@ class Wiener(AbstractSolver):
         roughness = gradient_power(observation.grid, variance.dtype)
         penalty = 2 * jnp.abs(self.prior.strength) * variance * roughness
         step = data_step(observation, jnp.zeros_like(observation.pixels), penalty, iterations=self.iterations)
-        return Restoration(observation.crop(step.planes), observation.noise)
+        return Restoration(observation.crop(observation.physical(step.planes)), observation.noise)

@@ -14,8 +14,8 @@ import safetensors
 import safetensors.numpy
 
 from ._atomic import replacing
+from ._migrations import FORMAT_VERSION, migrate
 
-FORMAT_VERSION = 1
 MAX_BYTES = 1 << 30
 _METADATA_KEY = "jaxdeblur"
 _WEIGHTS = Path(__file__).parent.parent / "weights"
@@ -59,9 +59,10 @@ def read_model(path: str | os.PathLike[str], kinds: Iterable[type[eqx.Module]]) 
             if _METADATA_KEY not in metadata:
                 raise ValueError("it was written by another program")
             header = json.loads(metadata[_METADATA_KEY])
-            if header["version"] != FORMAT_VERSION:
+            if header["version"] not in range(1, FORMAT_VERSION + 1):
                 raise ValueError(f"it has format version {header['version']!r}; upgrade jaxdeblur")
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        migrate(header["model"], arrays, header["version"])
         model = _rebuild(header["model"], arrays, {kind.__name__: kind for kind in kinds})
         if not isinstance(model, eqx.Module):
             raise ValueError("it holds no model")

@@ -9,39 +9,53 @@ from ._scenes import log_uniform, smooth_field
 
 def add_noise(rng: Generator, clean: np.ndarray, level: float, kind: str) -> tuple[np.ndarray, np.ndarray, float]:
     """The noisy picture, its weights, and the noise level that a solver would be told."""
-    white = rng.standard_normal(clean.shape, np.float32)
-    weight = np.ones_like(clean)
-    if kind == "photon":
-        variance = 1 + np.maximum(clean, 0) * log_uniform(rng, 0.003, 0.3) / level
-        return clean + level * np.sqrt(variance) * white, weight / variance if rng.random() < 0.3 else weight, level
+    white, weight = rng.standard_normal(clean.shape, np.float32), np.ones_like(clean)
     if kind == "white":
         return clean + level * white, weight, level * np.exp(rng.normal(0, 0.03))
-    if kind == "signal":
-        return clean + level * np.sqrt(np.clip(clean, 0, 4) / rng.uniform(0.2, 0.8) + 0.1) * white, weight, level
     if kind == "map":
         spread = np.exp(np.abs(smooth_field(rng, len(clean), 3)) * rng.uniform(0.2, 1))[..., None]
         return clean + level * spread * white, weight / spread**2, level
-    level *= 0.6
-    if clean.shape[-1] == 3 and rng.random() < 0.5:
-        white = 0.7 * white + 0.7 * white[..., :1]
     if kind == "correlated" or rng.random() < 0.3:
-        white = cv2.GaussianBlur(white, (0, 0), rng.uniform(0.4, 1.0)).reshape(clean.shape)
-        white *= 0.7 / white.std()
+        white = correlated_noise(rng, clean.shape)
     noisy = clean + level * white
     if kind == "jpeg":
-        noisy = _compressed(noisy, int(rng.integers(60, 99)))
-    error = (noisy - clean).mean(-1) * clean.shape[-1] ** 0.5
-    return noisy, weight, float(error.std()) * log_uniform(rng, 0.55, 1.5) + 3e-4
+        noisy = clean + rng.uniform(0, 0.7) * level * white
+        noisy = compressed(noisy, jpeg_quality(rng), noisy.min(), max(np.ptp(noisy), 1.2))
+    return noisy, weight, effective_level(rng, noisy - clean)
 
 
-def _compressed(picture: np.ndarray, quality: int) -> np.ndarray:
-    low, step = picture.min(), max(np.ptp(picture), 1.2) / 255
-    levels = np.round((picture - low) / step).astype(np.uint8)[..., ::-1]
+def correlated_noise(rng: Generator, shape: tuple[int, ...]) -> np.ndarray:
+    """White noise of deviation 1, averaged as demosaicing, resampling or stacking do."""
+    white = rng.standard_normal(shape, np.float32)
+    if shape[-1] == 3 and rng.random() < 0.5:
+        white = 0.7 * white + 0.7 * white[..., :1]
+    if rng.random() < 0.25:
+        return cv2.blur(white, (int(rng.integers(2, 4)),) * 2).reshape(shape)
+    return cv2.GaussianBlur(white, (0, 0), rng.uniform(0.4, 1.2)).reshape(shape)
+
+
+def effective_level(rng: Generator, error: np.ndarray) -> float:
+    """About what the estimate reads: the white noise that is as strong as `error` at the scales that blur leaves."""
+    side = len(error)
+    radii = 2 * np.pi * np.hypot(np.fft.fftfreq(side)[:, None], np.fft.rfftfreq(side))
+    power = np.abs(np.fft.rfft2(error.mean(-1), norm="ortho")) ** 2 * error.shape[-1]
+    return float(np.sqrt(power[(radii > 0.2) & (radii < 0.9)].mean())) * log_uniform(rng, 0.7, 1.3) + 3e-4
+
+
+def jpeg_quality(rng: Generator) -> int:
+    return int(rng.integers(70, 99) if rng.random() < 0.6 else rng.integers(10, 70))
+
+
+def compressed(picture: np.ndarray, quality: int, black: float, extent: float) -> np.ndarray:
+    levels = np.round((picture - black) / extent * 255).astype(np.uint8)[..., ::-1]
     encoded = cv2.imencode(".jpg", np.ascontiguousarray(levels), [cv2.IMWRITE_JPEG_QUALITY, quality])[1]
-    return np.asarray(cv2.imdecode(encoded, cv2.IMREAD_UNCHANGED)).reshape(picture.shape)[..., ::-1] * step + low
+    decoded = np.asarray(cv2.imdecode(encoded, cv2.IMREAD_UNCHANGED), np.float32)
+    return decoded.reshape(picture.shape)[..., ::-1] * extent / 255 + black
 
 
 def holes(rng: Generator, side: int) -> np.ndarray:
+    if rng.random() < 0.15:
+        return np.ones((side, 1), bool) & (rng.random(side) > 0.03)
     if rng.random() < 0.5:
         return rng.random((side, side)) > log_uniform(rng, 0.002, 0.3)
     return smooth_field(rng, side, int(rng.integers(4, 16))) < rng.uniform(1, 2)

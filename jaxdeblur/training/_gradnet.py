@@ -10,7 +10,7 @@ import numpy as np
 import optax
 from jaxtyping import Array
 
-from ..optics import Observation
+from ..inverse import Observation
 from ..solvers import GradNet, GradNetParameters
 from ._loop import Progress, fit
 from ._samples import Sample, draw_plain_sample, stack
@@ -87,7 +87,9 @@ def _joint_loss(parameters: GradNetParameters, samples: Sample) -> Array:
 
 def _decibels(restore: Callable[[Observation], Array], samples: Sample) -> Array:
     def score(sample: Sample) -> Array:
-        observation = sample.observation(noise_known=False)
+        observation = Observation(
+            sample.blurry, sample.psf, weight=sample.weight, noise=sample.noise.read, noise_known=False, periodic=True
+        )
         return sample.decibels(observation, restore(observation))
 
     return jax.vmap(score)(samples).mean()

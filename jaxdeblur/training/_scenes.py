@@ -1,4 +1,4 @@
-"""Sharp training crops: photographs, and generated text, graphics and star fields. All are RGB, spanning about 1."""
+"""Sharp training crops: photographs, and generated text, graphics and lights. All are RGB, spanning about 1."""
 
 import string
 from collections.abc import Sequence
@@ -94,14 +94,6 @@ def lamps(rng: Generator, side: int) -> np.ndarray:
     width, peaks = rng.uniform(0.4, 2), np.exp(rng.uniform(1, 3.8, rng.integers(1, 4)))
     glow = lights(rng, side, peaks * 6.3 * width**2, width)
     return glow if rng.random() < 0.5 else np.clip(4 * glow - peaks.min(), 0, peaks.min(), dtype=np.float32)
-
-
-def stars(rng: Generator, side: int) -> np.ndarray:
-    """Stars or beads, sometimes before a faint cloud, as in a nebula or a cell."""
-    count, width = int(log_uniform(rng, 2, 40) * (side / 64) ** 2), log_uniform(rng, 0.2, 2.5)
-    fluxes = np.exp(rng.uniform(np.log(0.5), np.log(log_uniform(rng, 20, 3000)), count))
-    cloud = np.maximum(smooth_field(rng, side, int(rng.integers(3, 14))), 0) * rng.choice([0, 0, 0.3])
-    return lights(rng, side, fluxes, width) + cloud[..., None].astype(np.float32)
 
 
 def smooth_field(rng: Generator, side: int, cells: int) -> np.ndarray:

@@ -16,7 +16,7 @@ from ._loop import Progress, fit
 from ._samples import Sample, draw_sample, stack
 
 # (side, longest PSF, grey crops, colour crops). Every seventh step is for long blurs, which need larger crops.
-_USUAL, _WIDE = (64, 31, 4, 4), (108, 75, 1, 1)
+_USUAL, _WIDE = (64, 31, 5, 3), (108, 75, 2, 0)
 
 
 def train_unrolled(

@@ -1,0 +1,7 @@
+"""The observation and the data step."""
+
+from ._adaptive_noise import AdaptiveNoise
+from ._data_step import data_step
+from ._observation import Observation
+
+__all__ = ["AdaptiveNoise", "Observation", "data_step"]

@@ -1,0 +1,78 @@
+"""Stacks whose axes are named, a picture at a time."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ..optics import AbstractPSF, is_concrete, resized
+from ..sensor import Noise
+from . import _checks as checks
+from ._restore import Progress, share_of
+from ._result import ExampleUse, Result
+
+
+def by_planes(
+    restore: Callable[..., Result],
+    axes: str,
+    image: Any,
+    psf: AbstractPSF | None,
+    noise: Any,
+    mask: Any,
+    channels: Any,
+    progress: Progress | None,
+) -> Result:
+    """`restore(picture, psf, noise, mask, channels, progress)` on each (Y, X) or (Y, X, channels) of the stack."""
+    stack = checks.real_array(image, "the image")
+    letters = axes.upper() if isinstance(axes, str) else ""
+    if not (letters.isalpha() and len(set(letters)) == len(letters) == stack.ndim and {"Y", "X"} <= set(letters)):
+        raise ValueError(
+            f'axes needs a different letter for each axis of {stack.shape}, with Y and X, such as "TYX"; not {axes!r}'
+        )
+    if 0 in stack.shape:
+        raise ValueError(f"the image is empty: it has shape {stack.shape}")
+    inner = [letters.index(letter) for letter in "YX" + ("S" if "S" in letters else "C") if letter in letters]
+    order = [axis for axis in range(stack.ndim) if axis not in inner] + inner
+    outer = [stack.shape[axis] for axis in order[: -len(inner)]]
+    channels = channels or (None if "S" in letters else "independent")
+
+    def part(value: Any, index: tuple[int, ...]) -> Any:
+        """What has the stack's shape is cut with it, and all else serves every picture."""
+        whole = value is not None and not isinstance(value, Noise) and np.shape(value) == stack.shape
+        return checks.real_array(value, "a map").transpose(order)[index] if whole else value
+
+    results = [
+        restore(
+            part(stack, index),
+            psf,
+            part(noise, index),
+            part(mask, index),
+            channels,
+            share_of(progress, n, math.prod(outer)),
+        )
+        for n, index in enumerate(np.ndindex(*outer))
+    ]
+    xp = np if is_concrete(results) else jnp
+
+    def joined(name: str) -> Any:
+        parts = [getattr(result, name) for result in results]
+        return jax.tree.map(lambda *leaves: xp.stack(leaves).reshape((*outer, *leaves[0].shape)), *parts)
+
+    kernels = results[0].psf
+    if psf is None and outer:
+        side = max(len(result.psf) for result in results)
+        kernels = np.reshape([resized(result.psf, (side, side)) for result in results], (*outer, side, side))
+    verdicts = {result.verdict for result in results}
+    return Result(
+        joined("image").transpose(np.argsort(order)),
+        kernels,
+        noise if part(noise, (0,) * len(outer)) is not noise else joined("noise"),
+        joined("noise_model"),
+        joined("psf_error"),
+        ExampleUse.best([result.examples for result in results]),
+        tuple(dict.fromkeys(note for result in results for note in result.notes)),
+        next(verdict for verdict in ("doubtful", "restored", "sharp") if verdict in verdicts),
+    )

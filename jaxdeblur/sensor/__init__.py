@@ -1,0 +1,33 @@
+"""Noise, response, model error, foreign pixels, and a picture's statistics."""
+
+from ._foreign import any_suspect, find_foreign, find_overwhelming, find_saturated_highlights, in_crowd
+from ._model_error import PSF_ERROR, effective_variance, model_error, typical_noise
+from ._noise import NOISE_FLOOR, Noise
+from ._noise_estimate import estimate_noise
+from ._padding import is_padding
+from ._psf_fit import zoomed
+from ._response import Response
+from ._statistics import Known, Statistics, measure, to_solver_units, to_stored_units
+
+__all__ = [
+    "NOISE_FLOOR",
+    "PSF_ERROR",
+    "Known",
+    "Noise",
+    "Response",
+    "Statistics",
+    "any_suspect",
+    "effective_variance",
+    "estimate_noise",
+    "find_foreign",
+    "find_overwhelming",
+    "find_saturated_highlights",
+    "in_crowd",
+    "is_padding",
+    "measure",
+    "model_error",
+    "to_solver_units",
+    "to_stored_units",
+    "typical_noise",
+    "zoomed",
+]

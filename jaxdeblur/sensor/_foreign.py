@@ -1,0 +1,128 @@
+"""Pixels that the PSF could not have made: hot and dead ones, cosmic rays, captions, and what outshines all else."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+from ..optics import (
+    AbstractBlur,
+    AbstractPSF,
+    Measurements,
+    gradient_power,
+    local_maximum,
+    local_mean,
+    local_minimum,
+)
+from ._noise import Noise
+
+_DEVIATIONS = 5.5
+"""Noise alone passes this once in tens of millions of pixels."""
+_LEAK = 0.07
+"""Of the restored detail nearby, how much a real feature can leave in the residual."""
+_MOST_ROUNDS = 12
+
+
+def any_suspect(pixels: Float[Array, "C H W"], psf: AbstractPSF, noise: Noise) -> Array:
+    """Whether the picture bends anywhere more than its noise and a bold blurred edge could. NaN is unseen.
+
+    This costs little, and spares most pictures the search.
+    """
+    kernels, found = psf.normalised(), jnp.zeros((), bool)
+    for axis in (1, 2):
+        before, here, after = (jax.lax.slice_in_dim(pixels, n, pixels.shape[axis] - 2 + n, axis=axis) for n in range(3))
+        # A step bends by the slope of the PSF's profile across it.
+        profile = jnp.pad(kernels.sum(4 - axis), ((0, 0), (0, 0), (1, 1)))
+        bend = jnp.abs(jnp.diff(profile)).max()
+        top = jnp.maximum(jnp.maximum(before, here), after)
+        excess = jnp.abs(before - 2 * here + after) - 0.9 * bend * jnp.minimum(
+            jnp.sqrt(noise.variance(top) / (noise.typical() + 1e-18)), 1
+        )
+        found |= jnp.any((excess > 0) & (excess**2 > 6 * _DEVIATIONS**2 * noise.variance(top) + 1e-6))
+    return found
+
+
+class _Search(NamedTuple):
+    foreign: Array
+    warm_start: Array
+    predicted: Array
+    """Whether the pixel's neighbours account for it."""
+    changed: Array
+    rounds: Array
+
+
+def find_foreign(blur: AbstractBlur, data: Measurements, noise: Noise, psf_error: Array) -> Bool[Array, "1 H W"]:
+    """Restore with almost no prior, take out the pixels that are still unexplained, the worst first, and repeat."""
+    pixels, bound = data.pixels, data.bound
+    penalty = 2e-3 * (gradient_power(pixels.shape[1:], pixels.dtype)[None] + 0.05)
+    left_over = penalty / (blur.power + penalty)
+    deviation = jnp.sqrt(noise.variance(local_maximum(pixels, 3)) + noise.gain**2 + 1e-8)
+    deviation /= jnp.sqrt(jnp.where(data.weight > 0, data.weight, 1))
+    seen = judged = data.weight > 0
+    if bound is not None:
+        # Clipping that holds nearly all of a PSF's light may hide a lamp of any brightness, which explains any rim.
+        lamps = blur.adjoint((bound > 0).astype(pixels.dtype)) > 0.9
+        judged = (seen | (bound > 0)) & ~local_maximum(blur(lamps.astype(pixels.dtype)) > 0.01 * blur.kernel.max(), 5)
+    no_prior = jnp.zeros(blur.power.shape, jnp.result_type(pixels.dtype, 1j))
+
+    def search(state: _Search) -> _Search:
+        weight = (seen & ~state.foreign).astype(pixels.dtype)
+        own = Measurements(pixels, weight, None if bound is None else jnp.where(state.foreign, 0, bound))
+        scene, warm_start = blur.solve(own, no_prior, penalty, state.warm_start, 4)
+        residual = jnp.abs(pixels - blur(scene))
+        if bound is not None:
+            residual = jnp.where((bound > 0) & (warm_start > pixels), 0, residual)
+        detail = local_maximum(jnp.abs(scene - local_mean(scene, 5)), 7)
+        allowed = (_LEAK + 0.3 * psf_error) * detail
+        excess = jnp.where(
+            judged & ~state.foreign, residual - allowed - _DEVIATIONS * jnp.sqrt(jnp.mean(left_over**2)) * deviation, 0
+        )
+        # A foreign pixel also spoils the residual around it, and at the PSF's echoes, but by less.
+        worst = (excess > 0) & (residual >= 0.65 * local_maximum(jnp.where(excess > 0, residual, 0), 7))
+        new = (worst & (excess > 0.08 * excess.max())).any(0, keepdims=True)
+        foreign = state.foreign | new
+        kept = (~foreign).astype(pixels.dtype)
+        around = local_mean(kept * warm_start, 5) / (local_mean(kept, 5) + 1e-3)
+        predicted = (residual < 3 * deviation + 0.3 * detail).all(0, keepdims=True) & ~new
+        return _Search(foreign, jnp.where(new, around, warm_start), predicted, new.any(), state.rounds + 1)
+
+    none = jnp.zeros_like(pixels[:1], bool)
+    start = blur.solve(data._replace(weight=seen.astype(pixels.dtype)), no_prior, penalty, pixels, 4).warm_start
+    last = jax.lax.while_loop(
+        lambda state: state.changed & (state.rounds < _MOST_ROUNDS),
+        search,
+        _Search(none, start, none, jnp.ones((), bool), jnp.zeros((), jnp.int32)),
+    )
+    # Innocent neighbours go back in, except amid an overlay, where too little is left to judge them by.
+    return last.foreign & ~(last.predicted & ~in_crowd(last.foreign))
+
+
+def find_overwhelming(pixels: Float[Array, "C H W"], noise: Array) -> Bool[Array, "1 H W"]:
+    """Values so far beyond the range that the errors of restoring them would swamp the rest, with their glare."""
+    size = jnp.abs(jnp.nan_to_num(pixels)).max(0, keepdims=True)
+    core = size > 300 * jnp.maximum(noise / 0.02, 1)
+
+    def with_glare() -> Array:
+        def spread(state: tuple[Array, Array]) -> tuple[Array, Array]:
+            grown = local_maximum(state[0], 3) & (size > 3)
+            return grown, (grown != state[0]).any()
+
+        whole = jax.lax.while_loop(lambda state: state[1], spread, (core, jnp.ones((), bool)))[0]
+        return whole | local_maximum(whole & ~core, 3)
+
+    return jax.lax.cond(core.any(), with_glare, lambda: core)
+
+
+def find_saturated_highlights(pixels: Float[Array, "C H W"], clipped: Bool[Array, "C H W"]) -> Bool[Array, "1 H W"]:
+    """Clipped pixels beside which the light falls steeply, with their rims. Blurred sky falls off gently."""
+
+    def search() -> Array:
+        return local_maximum((clipped & (pixels - local_minimum(pixels, 5) > 0.3)).any(0, keepdims=True), 5)
+
+    return jax.lax.cond(clipped.any(), search, lambda: clipped[:1])
+
+
+def in_crowd(foreign: Bool[Array, "1 H W"]) -> Bool[Array, "1 H W"]:
+    """Where foreign pixels are a thing of their own, such as a caption or a margin, and not specks or lines."""
+    return local_maximum(local_mean(foreign.astype(jnp.float32), 13) > 0.2, 13)
