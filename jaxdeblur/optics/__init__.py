@@ -11,12 +11,14 @@ from ._arrays import (
     from_planes,
     is_concrete,
     namespace,
+    product,
     safe_divide,
     safe_sqrt,
     to_planes,
 )
 from ._blur import blur, blur_adjoint, crop_like
 from ._colour import from_opponent, to_opponent
+from ._control import constant, each, repeat, when
 from ._fourier import (
     Shape,
     apply_filter,
@@ -50,7 +52,9 @@ __all__ = [
     "blur",
     "blur_adjoint",
     "check_picture_axes",
+    "constant",
     "crop_like",
+    "each",
     "fast_size",
     "float_dtype",
     "frequencies",
@@ -65,7 +69,9 @@ __all__ = [
     "local_minimum",
     "namespace",
     "prepare_psf",
+    "product",
     "psf",
+    "repeat",
     "resized",
     "safe_divide",
     "safe_sqrt",
@@ -74,5 +80,6 @@ __all__ = [
     "to_planes",
     "to_spectrum",
     "transfer",
+    "when",
     "zoom_matrix",
 ]

@@ -8,6 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike
 
+_PLAIN = (np.ndarray, np.generic, float, int)
+
 
 def is_concrete(*trees: Any) -> bool:
     """Whether the values can be read now, outside any JAX transformation."""
@@ -16,7 +18,12 @@ def is_concrete(*trees: Any) -> bool:
 
 def namespace(*trees: Any) -> Any:
     """`jax.numpy` if any array is JAX's, and otherwise NumPy, which slices and pads without compiling."""
-    return jnp if any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(trees)) else np
+    # Asking whether something is a jax.Array is slow, and this is asked often.
+    return (
+        jnp
+        if any(not isinstance(leaf, _PLAIN) and isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(trees))
+        else np
+    )
 
 
 def check_picture_axes(shape: tuple[int, ...], name: str) -> None:
@@ -46,12 +53,17 @@ def from_planes(planes: Array, ndim: int) -> Array:
     return planes[0] if ndim == 2 else jnp.moveaxis(planes, 0, -1)
 
 
-def safe_divide(top: Array, bottom: Array, tiny: float = 1e-18) -> Array:
+def safe_divide(top: Any, bottom: Any, tiny: float = 1e-18) -> Any:
     """top / bottom, or 0 where the gradient, which divides by bottom², would overflow."""
-    usable = bottom > tiny
-    return jnp.where(usable, top / jnp.where(usable, bottom, 1), 0)
+    xp, usable = namespace(top, bottom), bottom > tiny
+    return xp.where(usable, top / xp.where(usable, bottom, 1), 0)
 
 
-def safe_sqrt(value: Array) -> Array:
-    positive = value > 0
-    return jnp.where(positive, jnp.sqrt(jnp.where(positive, value, 1)), 0)
+def safe_sqrt(value: Any) -> Any:
+    xp, positive = namespace(value), value > 0
+    return xp.where(positive, xp.sqrt(xp.where(positive, value, 1)), 0)
+
+
+def product(left: Any, right: Any) -> Any:
+    """`left @ right`, at full precision on every back end."""
+    return left @ right if namespace(left, right) is np else jnp.matmul(left, right, precision="highest")

@@ -8,7 +8,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, ArrayLike
 
 from ._arrays import as_parameter, float_dtype, is_concrete, namespace
 from ._fourier import Shape, apply_filter, gaussian_spectrum
@@ -46,9 +46,10 @@ class AbstractPSF(eqx.Module):
     def sides(self) -> Shape:
         return self.stack.shape[1:3]
 
-    def normalised(self) -> Float[Array, "nodes #C h w"]:
-        stack = jnp.asarray(self.stack)
-        kernels = jnp.moveaxis(stack.reshape(*stack.shape[:3], -1), -1, 1).astype(float_dtype(stack))
+    def normalised(self) -> Any:
+        """(nodes, #C, h, w), each summing to one."""
+        stack = self.stack
+        kernels = namespace(stack).moveaxis(stack.reshape(*stack.shape[:3], -1), -1, 1).astype(float_dtype(stack))
         return kernels / kernels.sum((-2, -1), keepdims=True)
 
     def channels(self, part: slice) -> Self:
@@ -73,7 +74,7 @@ class UniformPSF(AbstractPSF):
         return UniformPSF(stack[0])
 
     def on_grid(self, grid: Shape, frame: tuple[slice, ...], dtype: np.dtype) -> AbstractBlur:
-        return UniformBlur(self.normalised()[0].astype(dtype), grid)
+        return UniformBlur(jnp.asarray(self.normalised()[0], dtype), grid)
 
     def for_crop(self, origin: Sequence[int], sides: Sequence[int], shape: Shape) -> Self:
         return self
@@ -121,7 +122,7 @@ class PSFGrid(AbstractPSF):
 
         rows, columns = self.kernels.shape[:2]
         down, across = jnp.repeat(windows(0), columns, 0), jnp.tile(windows(1), (rows, 1))
-        return VaryingBlur(self.normalised().astype(dtype), down, across)
+        return VaryingBlur(jnp.asarray(self.normalised(), dtype), down, across)
 
     def for_crop(self, origin: Sequence[int], sides: Sequence[int], shape: Shape) -> "PSFGrid":
         """Only the kernels around the crop are kept."""
@@ -139,7 +140,7 @@ class PSFGrid(AbstractPSF):
     def coarseness(self) -> Array | float:
         if len(self.stack) == 1:
             return 0.0
-        kernels = self.normalised()
+        kernels = jnp.asarray(self.normalised())
         # Photos have little detail at the finest scale, so differences there matter less.
         kernels = apply_filter(kernels, gaussian_spectrum(1.0, self.sides, kernels.dtype)[None, None])
         kernels = kernels.reshape(*self.kernels.shape[:2], -1)

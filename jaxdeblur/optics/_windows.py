@@ -1,24 +1,34 @@
 """Extremes and means over square neighbourhoods of planes (C, H, W)."""
 
+import functools
+from typing import Any
+
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array
+from numpy.lib.stride_tricks import sliding_window_view
 
 
-def local_maximum(planes: Array, side: int) -> Array:
-    """Of numbers or of booleans. It has no useful gradient."""
-    least = False if planes.dtype == bool else -jnp.inf
-    for window in (1, side, 1), (1, 1, side):
-        planes = jax.lax.reduce_window(planes, least, jax.lax.max, window, (1, 1, 1), "SAME")
+def local_maximum(planes: Any, side: int) -> Any:
+    """Of numbers or of booleans."""
+    least = False if planes.dtype == bool else -np.inf
+    for axis in (1, 2):
+        window = [side if n == axis else 1 for n in range(3)]
+        if isinstance(planes, np.ndarray):
+            padded = np.pad(planes, [(n // 2, n // 2) for n in window], constant_values=least)
+            planes = functools.reduce(np.maximum, np.moveaxis(sliding_window_view(padded, side, axis), -1, 0))
+        else:
+            planes = jax.lax.reduce_window(planes, least, jax.lax.max, window, (1, 1, 1), "SAME")
     return planes
 
 
-def local_minimum(planes: Array, side: int) -> Array:
+def local_minimum(planes: Any, side: int) -> Any:
     return -local_maximum(-planes, side)
 
 
 def local_mean(planes: Array, side: int) -> Array:
     """On a circular grid."""
     for axis in (1, 2):
-        planes = jnp.asarray(sum(jnp.roll(planes, shift - side // 2, axis) for shift in range(side))) / side
+        planes = functools.reduce(jnp.add, (jnp.roll(planes, shift - side // 2, axis) for shift in range(side))) / side
     return planes

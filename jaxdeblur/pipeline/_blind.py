@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 from jaxtyping import ArrayLike
 
@@ -103,7 +102,7 @@ def find_blur(
 
 
 def _photo(problem: Problem) -> estimation.Photo:
-    picture, found = np.asarray(problem.image), jax.device_get(problem.statistics)
+    picture, found = np.asarray(problem.image), problem.statistics
     picture = picture - problem.pedestal if problem.pedestal else picture
     if problem.known.response is None:
         pixels = problem.normalised(matching.brightness(picture))

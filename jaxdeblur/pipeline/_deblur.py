@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike
 
 from ..optics import PSF, as_psf, float_dtype, is_concrete, prepare_psf
-from ..sensor import Known, Noise, Response, Statistics, zoomed
+from ..sensor import Known, Noise, Response, Statistics
 from ..solvers import AbstractSolver
 from . import _checks as checks
 from ._axes import by_planes
@@ -142,15 +142,15 @@ def _restore_picture(
             problem = problem.knowing(psf_error=np.float32(found.psf_error))
     problem = problem.knowing(psf=prepare_psf(psf, problem.image.shape))
 
-    joint = count == 1 or (count == 3 and channels != "independent")
+    joint, copies = count == 1 or (count == 3 and channels != "independent"), 1
+    if joint and count == 3 and problem.is_grey():
+        problem, copies = problem.channels(slice(0, 1)), 3
     restored, statistics, uses = (_restore_together if joint else _restore_apart)(problem, solver, examples, progress)
     if isinstance(problem.image, np.ndarray) and is_concrete(restored):
         restored = np.asarray(restored, np.result_type(problem.image.dtype, np.float32))
     restored = restored + problem.pedestal if problem.pedestal else restored
-    used = problem.psf
-    if joint and (not is_concrete(statistics) or np.asarray(statistics.psf_zoom) < 1):
-        used = zoomed(used, statistics.psf_zoom)
-        used = used.with_stack(used.stack / used.stack.sum((1, 2), keepdims=True))
+    restored = restored.repeat(copies, -1) if copies > 1 else restored
+    used = problem.fitting_psf if joint else problem.psf
     result = Result.of(problem, restored, used.resized(psf.sides).public(), statistics, uses)
     if found is not None:
         return dataclasses.replace(result, notes=(found.note,), verdict="doubtful" if found.doubtful else "restored")
@@ -169,9 +169,6 @@ def _restore_together(
     progress: Progress | None,
     channel: tuple[int, int] | None = None,
 ) -> _Outcome:
-    if problem.image.shape[2] == 3 and problem.is_grey():
-        grey, statistics, uses = _restore_together(problem.channels(slice(0, 1)), solver, examples, progress)
-        return grey.repeat(3, -1), statistics, uses
     if not len(examples):
         return restore(problem, solver, progress=progress), problem.statistics, ()
     from ._by_example import restore_by_example

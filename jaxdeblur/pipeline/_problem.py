@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Array
 
-from ..optics import AbstractPSF, float_dtype, is_concrete
-from ..sensor import Known, Statistics, measure, to_solver_units, typical_noise
+from ..optics import AbstractPSF, float_dtype, is_concrete, namespace
+from ..sensor import Known, Statistics, measure, to_solver_units, typical_noise, zoomed
 from ._tiling import Tile
 
 
@@ -17,8 +17,10 @@ class TileData(NamedTuple):
 
     pixels: Any
     psf: Any
-    noise_map: Any
-    mask: Any
+    weight: Any
+    """By the mask and the noise map, or None."""
+    foreign: Any = None
+    """(2, H, W): the pixels that are not of the scene, and those of them that come back as they were."""
     hint: Any = None
     """What the solver reads besides the observation: a guide, or local priors."""
 
@@ -42,6 +44,12 @@ class Problem:
         assert self.known.psf is not None
         return self.known.psf
 
+    @functools.cached_property
+    def fitting_psf(self) -> AbstractPSF:
+        """The PSF, or a narrower copy if the picture contradicts it."""
+        zoom = self.statistics.psf_zoom
+        return self.psf if is_concrete(zoom) and zoom == 1 else zoomed(self.psf, zoom)
+
     def knowing(self, **facts: Any) -> "Problem":
         return dataclasses.replace(self, known=self.known._replace(**facts))
 
@@ -64,19 +72,23 @@ class Problem:
         )
 
     def cut(self, tile: Tile) -> TileData:
-        dtype = float_dtype(self.image)
-        noise_map, mask = (
-            tile.cut(plane, dtype) if _is_map(plane) else None for plane in (self.known.noise, self.known.mask)
-        )
-        psf = self.psf.for_crop(tile.origin, [span.length for span in tile], self.image.shape)
-        return TileData(tile.cut(self.image, dtype, self.pedestal), psf, noise_map, mask)
+        """Without the search for foreign pixels, which is left until the tile's turn."""
+        dtype, known, found = float_dtype(self.image), self.known, self.statistics
+        weight = None
+        if known.mask is not None:
+            weight = namespace(known.mask).nan_to_num(tile.cut(known.mask, dtype))
+        if _is_map(known.noise):
+            deviation, least = tile.cut(known.noise, dtype), found.noise + 1e-30
+            xp = namespace(deviation, least)
+            usable = xp.isfinite(deviation)
+            share = usable * (least / xp.maximum(xp.where(usable, deviation, 0), least)) ** 2
+            weight = share if weight is None else weight * share
+        psf = self.fitting_psf.for_crop(tile.origin, [span.length for span in tile], self.image.shape)
+        return TileData(tile.cut(self.image, dtype, self.pedestal), psf, weight)
 
     def normalised(self, pixels: Any) -> np.ndarray:
         """Concrete values, with the pedestal already off, in the units that solvers see."""
-        found = self.statistics._replace(
-            median=np.asarray(self.statistics.median), scale=np.asarray(self.statistics.scale)
-        )
-        return to_solver_units(np.asarray(pixels), found, self.known.response).astype(np.float32, copy=False)
+        return to_solver_units(np.asarray(pixels), self.statistics, self.known.response).astype(np.float32, copy=False)
 
     def effective_noise(self) -> float:
         """Typical of the noise and the PSF's error together, in the units that solvers see."""

@@ -13,6 +13,7 @@ from jaxtyping import Array
 from ..devices import compiled_for_few_shapes, overlapped, spread
 from ..optics import float_dtype, is_concrete
 from ..solvers import AbstractSolver
+from ._foreign import with_foreign
 from ._problem import Problem, TileData
 from ._solve import Shared, solve
 from ._tiling import Tile, plan_tiles
@@ -45,15 +46,15 @@ def restore(
     shared = Shared.of(problem, solver)
 
     def prepare(tile: Tile) -> TileData:
-        data = problem.cut(tile)
+        data = with_foreign(problem, problem.cut(tile))
         return data if hint is None else data._replace(hint=hint(tile, data))
 
     if len(tiles) == 1:
         solved = _solve_one(shared, prepare(tiles[0]))
         return (np.asarray(solved) if is_concrete(solved) else solved)[tiles[0].kept_within]
     if not is_concrete(solver, vars(problem)):
-        batch = jax.tree.map(lambda *leaves: jnp.stack(leaves), *map(prepare, tiles))
-        solved = jax.lax.map(jax.checkpoint(lambda data: solve(shared, data)), batch)
+        batch = jax.tree.map(lambda *leaves: jnp.stack(leaves), *map(problem.cut, tiles))
+        solved = jax.lax.map(jax.checkpoint(lambda data: solve(shared, with_foreign(problem, data))), batch)
         rows = itertools.groupby(enumerate(tiles), lambda pair: pair[1].rows)
         return jnp.vstack([jnp.hstack([solved[n][tile.kept_within] for n, tile in row]) for _, row in rows])
 

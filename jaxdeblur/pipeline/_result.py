@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 import equinox as eqx
-import jax
 import numpy as np
 from jaxtyping import Array
 
@@ -55,8 +54,9 @@ class Result(eqx.Module):
 
     @staticmethod
     def of(problem: Problem, image: Any, psf: Any, found: Statistics, examples: tuple[ExampleUse, ...]) -> "Result":
-        found = jax.device_get(found) if is_concrete(found) else found
-        model = found.noise_model.in_units(-found.median / found.scale, 1 / found.scale).in_units(-problem.pedestal, 1)
+        model = found.noise_model.in_units(-found.median / found.scale, 1 / found.scale).in_units(
+            np.float64(-problem.pedestal), 1
+        )
         dtype = np.result_type(image.dtype, np.float32) if isinstance(image, np.ndarray) else float_dtype(image)
         return Result(
             image.astype(dtype, copy=image is problem.image), psf, found.noise, model, found.psf_error, examples

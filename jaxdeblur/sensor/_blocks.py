@@ -1,16 +1,12 @@
-"""Small blocks from all over a picture. Statistics taken from them cost the same, and compile once, at any size."""
+"""Small blocks from all over a picture. Statistics taken from them cost the same at any size."""
 
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
 
-from ..optics import AbstractPSF, safe_divide
+from ..optics import AbstractPSF, namespace, product, repeat, safe_divide, when
 
 BLOCK = 16
-BLOCK_COUNT = 1024
 
 _WINDOW = np.sin(np.pi * (np.arange(BLOCK) + 0.5) / BLOCK) ** 1.5
 _WINDOW /= np.linalg.norm(_WINDOW)
@@ -28,9 +24,10 @@ RADII = np.hypot(_DOWN[:, None], _ACROSS[None, :]).ravel()
 COARSE, MIDDLE, FINE = (RADII > 0.3) & (RADII < 0.9), (RADII > 0.9) & (RADII < 1.7), RADII > 1.7
 
 
-def sample_blocks(image: Any, count: int = BLOCK_COUNT, side: int = BLOCK, step: int = 1) -> Any:
+def sample_blocks(image: Any, count: int | None = None, side: int = BLOCK, step: int = 1) -> Any:
     """From (H, W[, C]) to (count, side, side, C), in the picture's dtype. Corners lie at multiples of `step`."""
     height, width = image.shape[:2]
+    count = count or int(np.clip(height * width // 48, 256, 1024))
     index = np.arange(count)
     # A golden-ratio lattice covers any aspect ratio evenly, and is in step with no grid that compression has left.
     tops = ((index + 0.5) / count * max(height - side + 1, 1)).astype(int) // step * step
@@ -42,68 +39,80 @@ def sample_blocks(image: Any, count: int = BLOCK_COUNT, side: int = BLOCK, step:
     return image[(tops[:, None, None] + offsets[:, None]) % height, (lefts[:, None, None] + offsets) % width]
 
 
-def thinned(blocks: Array) -> Array:
+def thinned(blocks: Any) -> Any:
     """Four values from each block, from varying channels: enough for a quantile, and few enough to sort."""
     count, side, _, channels = blocks.shape
     index = np.arange(4 * count)
     return blocks[index // 4, index * 5 % side, index * 7 // 3 % side, index % channels]
 
 
-def quantile(values: Float[Array, " N"], usable: Array, share: float | Array) -> Array:
+def quantile(values: Any, usable: Any, share: Any) -> Any:
     """The nearest-rank quantile of the usable values; infinity if there are none."""
-    ordered = jnp.sort(jnp.where(usable, values, jnp.inf))
-    return ordered[jnp.round(share * jnp.maximum(usable.sum() - 1, 0)).astype(int)]
+    xp = namespace(values, usable)
+    ordered = xp.sort(xp.where(usable, values, np.inf))
+    return ordered[xp.round(share * xp.maximum(usable.sum() - 1, 0).astype(np.float32)).astype(np.int32)]
 
 
 class BlockSpectra(NamedTuple):
-    """Powers are scaled so that white noise has its own variance at every frequency."""
+    """A row for each block. Powers are scaled so that white noise has its own variance at every frequency."""
 
-    power: Float[Array, "N frequencies"]
+    power: Any
     """The mean over the channels."""
-    brightness_power: Float[Array, "N frequencies"]
+    brightness_power: Any
     """That of the channels' mean, times their number. Cameras' noise is shared between channels, and shows here."""
-    level: Float[Array, " N"]
+    level: Any
     """The mean, weighted as the noise's variance is in the spectra."""
-    seen: Float[Array, " N"]
+    seen: Any
     """The share of the pixels."""
-    flatness: Float[Array, " N"]
+    flatness: Any
     """The share of pixels that equal their neighbour."""
 
 
-def block_spectra(blocks: Float[Array, "N 16 16 C"]) -> BlockSpectra:
-    """Pixels that are not finite take their neighbours' mean."""
-    blocks = jnp.moveaxis(blocks, -1, 0)
-    seen = jnp.isfinite(blocks).all(0)
-    share, blocks = seen.mean((1, 2), dtype=blocks.dtype), jnp.where(seen[None], blocks, 0)
-    flatness = (blocks[..., 1:] == blocks[..., :-1]).mean((0, 2, 3), dtype=blocks.dtype)
-    neighbours, window = jnp.asarray(_NEIGHBOURS, blocks.dtype), jnp.asarray(np.outer(_WINDOW, _WINDOW), blocks.dtype)
-    sums = jnp.concatenate([blocks, seen[None].astype(blocks.dtype)])
-    sums = jnp.einsum("ai,cnij,jb->cnab", neighbours, sums, neighbours, precision="highest")
-    blocks = jnp.where(seen[None], blocks, safe_divide(sums[:-1], sums[-1:]))
-    level = jnp.sum(blocks.mean(0) * window[None] ** 2, (1, 2))
-    spectra = jnp.fft.rfft2((blocks - blocks.mean((2, 3), keepdims=True)) * window[None, None])
-    spectra = spectra.reshape(*blocks.shape[:2], -1) / jnp.sqrt(jnp.maximum(share, 0.5))[None, :, None]
-    brightness = spectra.mean(0)
-    power = jnp.mean(spectra.real**2 + spectra.imag**2, 0)
-    return BlockSpectra(power, len(blocks) * (brightness.real**2 + brightness.imag**2), level, share, flatness)
+def block_spectra(blocks: Any) -> BlockSpectra:
+    """Of (N, 16, 16, C). Pixels that are not finite take their neighbours' mean."""
+    xp, dtype, count = namespace(blocks), blocks.dtype, len(blocks)
+    planes = xp.stack(xp.unstack(blocks, axis=3))
+    seen = xp.isfinite(planes).all(0, keepdims=True)
+    share = seen.reshape(count, -1).mean(1, dtype=dtype)
+    flatness = ((planes[..., 1:] == planes[..., :-1]) | ~seen[..., 1:]).mean((0, 2, 3), dtype=dtype)
 
+    def filled() -> Any:
+        near, known = _NEIGHBOURS.astype(dtype)[None, None], xp.where(seen, planes, 0)
+        sums = product(product(near, xp.concatenate([known, seen.astype(dtype)])), near)
+        return xp.where(seen, known, safe_divide(sums[:-1], sums[-1:]))
 
-def blur_power(kernels: Float[Array, "nodes C h w"], down: np.ndarray, across: np.ndarray) -> Array:
-    """|H|² at these frequencies, averaged over the kernels."""
-    left, right = (
-        jnp.exp(-1j * jnp.asarray(np.outer(angles, np.arange(side)), kernels.dtype))
-        for angles, side in zip((down, across), kernels.shape[2:], strict=True)
+    planes, window = when(seen.all(), lambda: planes, filled), np.outer(_WINDOW, _WINDOW).astype(dtype)
+    moments = product(
+        planes.reshape(-1, BLOCK**2), np.column_stack([window.ravel() ** 2, np.full(BLOCK**2, BLOCK**-2, dtype)])
     )
-    spectra = jnp.einsum("fh,nchw,gw->ncfg", left, kernels.astype(left.dtype), right, precision="highest")
-    return (spectra.real**2 + spectra.imag**2).mean((0, 1))
+    level, mean = moments.T.reshape(2, -1, count)
+    spectra = xp.fft.rfft2((planes - mean[:, :, None, None]) * window[None, None]).reshape(len(planes), count, -1)
+    powers = (xp.sum(part.real**2 + part.imag**2, 0) for part in (spectra, spectra.sum(0, keepdims=True)))
+    power, brightness_power = (total / (len(planes) * xp.maximum(share, 0.5))[:, None] for total in powers)
+    return BlockSpectra(power, brightness_power, level.mean(0), share, flatness)
 
 
-def blurred_detail(psf: AbstractPSF, dtype: np.dtype, slope: float = 1.0) -> Float[Array, " frequencies"]:
-    """The power that `block_spectra` finds in a blurred scene whose power falls as frequency^−slope, up to a factor."""
-    left, right = (jnp.asarray(leakage, dtype) for leakage in _LEAKAGE)
-    scene = jnp.asarray((np.add.outer(_ANGLES**2, _ANGLES**2) + 0.05) ** (-slope / 2), dtype)
-    power = blur_power(psf.normalised().astype(dtype), _ANGLES, _ANGLES)
-    return jnp.einsum("uf,fg,vg->uv", left, power * scene, right, precision="highest").ravel()
+def blur_power(kernels: Any, down: np.ndarray, across: np.ndarray) -> Any:
+    """|H|² at these frequencies, for kernels (..., h, w)."""
+    left, right = (
+        np.exp(-1j * np.outer(angles, np.arange(side))).astype(np.result_type(kernels.dtype, 1j))
+        for angles, side in zip((down, across), kernels.shape[-2:], strict=True)
+    )
+    batch = (None,) * (kernels.ndim - 2)
+    spectra = product(left[batch], product(kernels.astype(left.dtype), right.T[batch]))
+    return spectra.real**2 + spectra.imag**2
+
+
+def blurred_detail(psf: AbstractPSF, dtype: np.dtype) -> Any:
+    """The power that `block_spectra` finds in blurred scenes, over that at the coarse frequencies: (3, frequencies).
+
+    The scenes' power is even, or falls as the frequency, or as its cube.
+    """
+    left, right = (leakage.astype(dtype)[None] for leakage in _LEAKAGE)
+    scenes = np.array([(np.add.outer(_ANGLES**2, _ANGLES**2) + 0.05) ** (-slope / 2) for slope in (0, 1, 3)], dtype)
+    power = blur_power(psf.normalised().astype(dtype), _ANGLES, _ANGLES).mean((0, 1))
+    detail = product(product(left, power[None] * scenes), right.swapaxes(1, 2)).reshape(3, -1)
+    return detail / detail[:, COARSE].mean(1, keepdims=True)
 
 
 def averaged_noise(taps: np.ndarray) -> np.ndarray:
@@ -112,16 +121,23 @@ def averaged_noise(taps: np.ndarray) -> np.ndarray:
     return np.outer(*(leakage @ power for leakage in _LEAKAGE)).ravel()
 
 
-def fit_powers(columns: Float[Array, "K F"], observed: Array, weight: Array, fixed: Any = 0.0) -> tuple[Array, Array]:
-    """Non-negative amounts of the `columns` that, with `fixed`, best explain a periodogram; and the misfit, in nats."""
+def fit_powers(columns: Any, observed: Any, fixed: Any = 0.0) -> tuple[Any, Any]:
+    """For several models (M, K, F): the non-negative amounts (M, K) that best explain a periodogram (F,), and the misfits.
 
-    def improve(amounts: Array, _: None) -> tuple[Array, None]:
-        inverse = 1 / (jnp.sum(amounts[:, None] * columns, 0) + fixed + 1e-12)
-        pull = jnp.sum(columns * (weight * inverse * (observed * inverse))[None], 1)
-        return amounts * safe_divide(pull, jnp.sum(columns * (weight * inverse)[None], 1)), None
+    The misfit is minus the log likelihood, in nats. `fixed` is power that every model has.
+    """
+    xp, observed = namespace(columns, observed), observed[None] + 1e-12
 
-    # Each column starts at the largest amount that nowhere exceeds the observed power by much.
-    start = 1 / jnp.sqrt(jnp.sum(weight[None] * (columns / (observed[None] + 1e-12)) ** 2, 1) / weight.sum() + 1e-24)
-    amounts = jax.lax.scan(improve, start / len(columns), length=16)[0]
-    ratio = (observed + 1e-12) / (jnp.sum(amounts[:, None] * columns, 0) + fixed + 1e-12)
-    return amounts, jnp.sum(weight * (ratio - jnp.log(ratio) - 1))
+    def inverse(amounts: Any) -> Any:
+        return 1 / (product(amounts[:, None], columns)[:, 0] + fixed + 1e-12)
+
+    def improve(amounts: Any) -> Any:
+        weights = inverse(amounts)
+        sums = product(xp.stack([weights * (observed * weights), weights], 1), columns.swapaxes(1, 2))
+        return amounts * sums[:, 0] / (sums[:, 1] + 1e-24)
+
+    # Each column starts at about the largest amount that nowhere exceeds the observed power.
+    start = 1 / xp.sqrt(xp.mean((columns / observed[None]) ** 2, 2) + 1e-24)
+    amounts = repeat(improve, start / columns.shape[1], 16)
+    ratio = observed * inverse(amounts)
+    return amounts, xp.sum(ratio - xp.log(ratio) - 1, 1)

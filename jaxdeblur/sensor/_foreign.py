@@ -1,6 +1,6 @@
 """Pixels that the PSF could not have made: hot and dead ones, cosmic rays, captions, and what outshines all else."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +14,8 @@ from ..optics import (
     local_maximum,
     local_mean,
     local_minimum,
+    namespace,
+    when,
 )
 from ._noise import Noise
 
@@ -24,23 +26,29 @@ _LEAK = 0.07
 _MOST_ROUNDS = 12
 
 
-def any_suspect(pixels: Float[Array, "C H W"], psf: AbstractPSF, noise: Noise) -> Array:
-    """Whether the picture bends anywhere more than its noise and a bold blurred edge could. NaN is unseen.
+def any_suspect(pixels: Any, psf: AbstractPSF, noise: Noise) -> Any:
+    """Whether planes (C, H, W) bend anywhere more than their noise and a bold blurred edge could. NaN is unseen.
 
     This costs little, and spares most pictures the search.
     """
-    kernels, found = psf.normalised(), jnp.zeros((), bool)
-    for axis in (1, 2):
-        before, here, after = (jax.lax.slice_in_dim(pixels, n, pixels.shape[axis] - 2 + n, axis=axis) for n in range(3))
-        # A step bends by the slope of the PSF's profile across it.
-        profile = jnp.pad(kernels.sum(4 - axis), ((0, 0), (0, 0), (1, 1)))
-        bend = jnp.abs(jnp.diff(profile)).max()
-        top = jnp.maximum(jnp.maximum(before, here), after)
-        excess = jnp.abs(before - 2 * here + after) - 0.9 * bend * jnp.minimum(
-            jnp.sqrt(noise.variance(top) / (noise.typical() + 1e-18)), 1
-        )
-        found |= jnp.any((excess > 0) & (excess**2 > 6 * _DEVIATIONS**2 * noise.variance(top) + 1e-6))
-    return found
+    xp, kernels = namespace(pixels, psf, noise), psf.normalised()
+
+    def along_rows(pixels: Any, profiles: Any) -> Any:
+        # A step bends by the slope of the PSF's profile across it, and a thin line by twice that.
+        allowed = 2 * xp.abs(xp.diff(profiles, prepend=0, append=0)).max()
+        bends = xp.abs(pixels[..., 2:] + pixels[..., :-2] - 2 * pixels[..., 1:-1])
+
+        def beyond(variance: Any) -> Any:
+            # Where there is less light, edges are fainter too.
+            contrast = xp.minimum(xp.sqrt(variance / (noise.typical() + 1e-18)), 1)
+            return (bends > allowed * contrast + _DEVIATIONS * xp.sqrt(6 * variance) + 1e-3).any()
+
+        def with_photons() -> Any:
+            return beyond(noise.variance(xp.maximum(xp.maximum(pixels[..., 2:], pixels[..., :-2]), pixels[..., 1:-1])))
+
+        return when(noise.gain > 0, with_photons, lambda: beyond(noise.typical().astype(pixels.dtype)))
+
+    return along_rows(pixels, kernels.sum(2)) | along_rows(pixels.swapaxes(1, 2), kernels.sum(3))
 
 
 class _Search(NamedTuple):

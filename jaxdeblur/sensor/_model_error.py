@@ -38,4 +38,4 @@ def typical_noise(model: Noise, psf_error: Any) -> Array:
 def effective_variance(noise_variance: Any, error: Any) -> Any:
     """Nearly the greater of the two. An allowance for errors that the noise would hide anyway only costs detail."""
     larger = jnp.maximum(noise_variance, error**2) + 1e-18
-    return larger * jnp.cbrt((noise_variance / larger) ** 3 + (error**2 / larger) ** 3 + 1e-9)
+    return larger * jnp.sqrt(jnp.sqrt((noise_variance / larger) ** 4 + (error**2 / larger) ** 4 + 1e-9))

@@ -15,7 +15,11 @@ NOISE_FLOOR = 3e-4
 
 def _number(value: ArrayLike) -> Array | np.ndarray:
     # An offset may be a pedestal that float32 cannot hold.
-    return value if isinstance(value, jax.Array) else np.asarray(value, np.float64)
+    return (
+        value
+        if isinstance(value, jax.Array | np.ndarray | np.floating) and value.dtype.kind == "f"
+        else namespace(value).asarray(value, float)
+    )
 
 
 class Noise(eqx.Module):
@@ -39,7 +43,7 @@ class Noise(eqx.Module):
             raise ValueError("a Noise's gain, offset and read must be finite, and only its offset may be negative")
 
     def variance(self, level: Any) -> Any:
-        return self.read**2 + self.gain * namespace(self, level).maximum(level - self.offset, 0)
+        return self.read**2 + self.gain * namespace(self.offset, level).maximum(level - self.offset, 0)
 
     def in_units(self, origin: Any, scale: Any) -> "Noise":
         """The same noise for the values (picture − origin) / scale."""
@@ -47,4 +51,4 @@ class Noise(eqx.Module):
 
     def typical(self) -> Any:
         """The variance in the mid-tones of a picture whose median is 0 and whose range is 1."""
-        return self.variance(namespace(self).maximum(self.offset + 0.35, 0))
+        return self.variance(namespace(self.offset).maximum(self.offset + 0.35, 0))

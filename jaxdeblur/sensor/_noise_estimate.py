@@ -1,13 +1,24 @@
 """The level of the noise, from the emptiest frequencies of the calmest blocks."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
-from ..optics import PSF, AbstractPSF, as_psf, check_picture_axes, float_dtype, safe_divide, safe_sqrt
+from ..optics import (
+    PSF,
+    as_psf,
+    check_picture_axes,
+    constant,
+    float_dtype,
+    is_concrete,
+    namespace,
+    product,
+    repeat,
+    safe_divide,
+    safe_sqrt,
+)
 from ._blocks import (
     COARSE,
     FINE,
@@ -32,9 +43,9 @@ _NOISE_SPECTRA = np.array([averaged_noise(taps / taps.sum()) for taps in _AVERAG
 
 
 class NoiseVariance(NamedTuple):
-    effective: Array
+    effective: Any
     """That of white noise which is as strong at the scales that blur leaves."""
-    white: Array
+    white: Any
     """That at the finest scale."""
 
 
@@ -45,75 +56,72 @@ def estimate_noise(image: ArrayLike, *, psf: PSF | None = None) -> Float[Array, 
     there and leave it at coarser scales, which a `psf` makes it possible to tell from detail. Pixels that are not
     finite, and perfectly flat areas, are left out. For noise that grows with the light, see `Result.noise_model`.
     """
-    image = image if isinstance(image, jax.Array) else np.asarray(image)
+    image = np.asarray(image) if is_concrete(image, psf) else jnp.asarray(image)
     check_picture_axes(image.shape, "the image")
-    return _deviation(sample_blocks(image).astype(float_dtype(image)), None if psf is None else as_psf(psf))
-
-
-@jax.jit
-def _deviation(blocks: Array, psf: AbstractPSF | None) -> Array:
+    xp, blocks = namespace(image), sample_blocks(image).astype(float_dtype(image))
     # Squares of values near 1e-20 or 1e20 would leave the range of float32.
-    unit = jax.lax.stop_gradient(jnp.max(jnp.abs(blocks), where=jnp.isfinite(blocks), initial=1e-30))
-    spectra = block_spectra(blocks / unit)
-    return unit * safe_sqrt(noise_variance(spectra, informative(spectra), psf).effective)
+    unit = constant(xp.max(xp.abs(blocks), where=xp.isfinite(blocks), initial=1e-30))
+    with np.errstate(all="ignore"):
+        spectra = block_spectra(blocks / unit)
+        detail = None if psf is None else blurred_detail(constant(as_psf(psf)), blocks.dtype)
+        return jnp.asarray(unit * safe_sqrt(noise_variance(spectra, informative(spectra), detail).effective))
 
 
-def informative(spectra: BlockSpectra) -> Array:
-    """Perfectly flat areas beside a noisy picture are padding or clipping. Where they run through it, it has no noise."""
+def informative(spectra: BlockSpectra) -> Any:
+    """Flat areas beside a noisy picture are padding or clipping. Where they run all through it, it has no noise."""
     known, flatness = spectra.seen > 0.6, spectra.flatness
-    drawing = jnp.sum(known & (flatness < 0.15)) < 0.5 * jnp.sum(known & (flatness < 0.95))
+    drawing = (known & (flatness < 0.15)).sum() < 0.5 * (known & (flatness < 0.95)).sum()
     return known & (drawing | (flatness < 0.5))
 
 
-def noise_variance(spectra: BlockSpectra, usable: Array, psf: AbstractPSF | None) -> NoiseVariance:
-    def calm_power(power: Array, by: np.ndarray) -> Array:
+def noise_variance(spectra: BlockSpectra, usable: Any, detail: Any) -> NoiseVariance:
+    """`detail` is from `blurred_detail`, or None if the PSF is not known."""
+    xp, dtype = namespace(spectra), spectra.power.dtype
+
+    def calm_power(power: Any, by: np.ndarray) -> Any:
         # Noise is independent between frequencies, so choosing blocks by coarse ones does not bias the finer ones.
-        busy = jax.lax.stop_gradient(power[:, by].sum(1))
-        calm = usable & (busy <= quantile(busy, usable, _CALM_SHARE))
-        return jnp.where(calm[:, None], power, 0).sum(0) / jnp.maximum(calm.sum(), 1).astype(power.dtype)
+        busy = product(constant(power), by.astype(dtype))
+        calm = (usable & (busy <= quantile(busy, usable, _CALM_SHARE))).astype(dtype)
+        return product(calm, power) / xp.maximum(calm.sum(), 1)
 
     finest = _noise_floor(calm_power(spectra.power, COARSE | MIDDLE & (RADII < 1.4))[FINE])
-    if psf is None:
+    if detail is None:
         return NoiseVariance(finest, finest)
 
     # Noise is as strong in one calm block as in the next, and a scene's texture seldom is.
-    middle = jax.lax.stop_gradient(spectra.brightness_power[:, MIDDLE].mean(1))
-    unevenness = safe_divide(*quantile(middle, usable, jnp.array([0.3, 0.05])))
-    power = calm_power(spectra.brightness_power, (RADII > 0) & (RADII < 0.6))
-    coarse, evidence = _correlated_variance(power, psf)
-    coarse = jnp.maximum(coarse / jnp.sqrt(jnp.maximum(unevenness / _EVEN, 1)), finest) + 1e-20
+    middle = product(constant(spectra.brightness_power), MIDDLE.astype(dtype))
+    unevenness = xp.clip(safe_divide(*quantile(middle, usable, np.array([0.3, 0.05], np.float32))) / _EVEN, 1, 1e6)
+    unevenness = xp.nan_to_num(unevenness, nan=1)
+    coarse, evidence = _correlated_variance(calm_power(spectra.brightness_power, (RADII > 0) & (RADII < 0.6)), detail)
+    coarse = xp.maximum(coarse / xp.sqrt(unevenness), finest)
     # Detail that is taken for noise is lost, so this needs both a better fit and a large gap.
     # The weights were fitted to tell white noise from averaged noise on blurred training pictures.
-    gap = 0.5 * jnp.log(coarse / (finest + 1e-20))
-    signs = 2.8 * jnp.log(evidence) + 1.6 * gap - 0.6 * jnp.log(jnp.maximum(unevenness / _EVEN, 1)) - 2.3
-    return NoiseVariance(finest + jnp.clip(jax.lax.stop_gradient(signs), 0, 1) ** 2 * (coarse - finest), finest)
+    gap = constant((coarse + 1e-18) / (finest + 1e-18))
+    signs = 2.8 * xp.log(evidence) + 0.8 * xp.log(gap) - 0.6 * xp.log(unevenness) - 2.3
+    return NoiseVariance(finest + xp.clip(signs, 0, 1) ** 2 * (coarse - finest), finest)
 
 
-def _noise_floor(power: Float[Array, " frequencies"]) -> Array:
+def _noise_floor(power: Any) -> Any:
     """The mean over those frequencies that do not stand out above it."""
 
-    def reweighted(level: Array, _: None) -> tuple[Array, None]:
-        weights = 1 / (1 + (3 * jnp.maximum(safe_divide(power, level) - 1, 0)) ** 2)
-        return jnp.sum(weights * power) / weights.sum(), None
+    def reweighted(level: Any) -> Any:
+        weights = 1 / (1 + (3 * namespace(power).maximum(safe_divide(power, level) - 1, 0)) ** 2)
+        return (weights * power).sum() / weights.sum()
 
-    return jax.lax.scan(reweighted, power.mean(), length=6)[0]
+    return repeat(reweighted, power.mean(), 6)
 
 
-def _correlated_variance(power: Float[Array, " frequencies"], psf: AbstractPSF) -> tuple[Array, Array]:
+def _correlated_variance(power: Any, detail: Any) -> tuple[Any, Any]:
     """Fit noise and a blurred scene to a spectrum: the noise's variance, and how much worse white noise fits."""
-    unit = power[MIDDLE].mean() + 1e-20
-    scenes = jnp.stack([blurred_detail(psf, power.dtype, slope) for slope in (0.0, 3.0)])
-    observed, scenes = jax.lax.stop_gradient((power / unit, scenes / scenes.max(1, keepdims=True)))
-    fitted = jnp.asarray((RADII > 0.7) & (RADII < 2.6), power.dtype)
-
-    def fit(shape: Array) -> tuple[Array, Array]:
-        amounts, misfit = fit_powers(jnp.vstack([jnp.ones_like(shape), shape, scenes]), observed, fitted)
-        # Noise is in every direction, so it is no stronger than the emptiest one.
-        most = 1.6 * jnp.min(observed / (shape + 1e-4), where=(RADII > 0.7) & (RADII < 1.7), initial=jnp.inf)
-        return amounts[0] + jnp.minimum(amounts[1], most) * shape[COARSE].mean(), misfit / fitted.sum()
-
-    variances, misfits = jax.vmap(fit)(jnp.asarray(_NOISE_SPECTRA, power.dtype))
-    best = misfits[1:].min()
-    return unit * jnp.sum(jax.nn.softmax(-5 * misfits[1:] / (best + 1e-6)) * variances[1:]), (misfits[0] + 1e-6) / (
-        best + 1e-6
-    )
+    xp, fitted, unit = namespace(power), (RADII > 0.7) & (RADII < 2.6), power[MIDDLE].mean()
+    observed, shapes = constant(safe_divide(power, unit)), _NOISE_SPECTRA.astype(power.dtype)
+    noises = np.stack([np.ones_like(shapes), shapes], 1)[:, :, fitted]
+    scenes = xp.broadcast_to(detail[None, ::2, fitted], noises.shape)
+    amounts, misfits = fit_powers(xp.concatenate([noises, scenes], 1), observed[fitted])
+    # Noise is in every direction, so it is no stronger than the emptiest one.
+    band = fitted & (RADII < 1.7)
+    most = 1.6 * xp.min(observed[None, band] / (shapes[:, band] + 1e-4), 1)
+    variances = amounts[:, 0] + xp.minimum(amounts[:, 1], most) * shapes[:, COARSE].mean(1)
+    worse = (misfits + 1e-4) / (misfits[1:].min() + 1e-4)
+    shares = xp.exp(-5 * worse[1:])
+    return unit * (shares * variances[1:]).sum() / shares.sum(), worse[0]

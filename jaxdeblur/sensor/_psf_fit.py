@@ -1,13 +1,10 @@
 """Whether a picture contradicts its PSF: it has detail at frequencies that this blur would have removed."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
 
-from ..optics import AbstractPSF, local_maximum, local_minimum, safe_divide, zoom_matrix
+from ..optics import AbstractPSF, local_maximum, local_minimum, namespace, product, safe_divide, when, zoom_matrix
 from ._blocks import blur_power, fit_powers
 
 WINDOW_COUNT = 12
@@ -22,10 +19,10 @@ _CONTRADICTED = 0.05
 
 
 class PSFFit(NamedTuple):
-    contradicted: Array
-    zoom: Array
+    contradicted: Any
+    zoom: Any
     """By this factor the PSF has to shrink to fit the picture."""
-    evidence: Array
+    evidence: Any
 
 
 def window_side(psf: AbstractPSF, shape: tuple[int, ...]) -> int | None:
@@ -34,65 +31,72 @@ def window_side(psf: AbstractPSF, shape: tuple[int, ...]) -> int | None:
     return next((side for side in (256, 128, 64, 48) if side <= min(wanted, *shape[:2])), None)
 
 
-def fit_psf(windows: Float[Array, "N S S"], psf: AbstractPSF, variance: Array, correlated: Array) -> PSFFit:
+def fit_psf(windows: Any, psf: AbstractPSF, variance: Any, correlated: Any) -> PSFFit:
     """Compare the PSF with narrower copies of itself. One that is too narrow cannot be told, and does no harm.
 
-    `variance` is the noise's, and `correlated` is as for `Observation`.
+    `windows` are (N, S, S). `variance` is the noise's, and `correlated` is as for `Observation`.
     """
-    side, dtype = windows.shape[1] - 2, windows.dtype
+    xp, side, dtype = namespace(windows), windows.shape[1], windows.dtype
     down, across = 2 * np.pi * np.fft.fftfreq(side), 2 * np.pi * np.arange(-1, side // 2 + 2) / side
-    radii = np.hypot(down[:, None], across[None, 1:-1]) + 1e-3
-    laplacian = jnp.asarray((4 - 2 * np.cos(down[:, None]) - 2 * np.cos(across[None, 1:-1])) ** 2, dtype).ravel()
     # Frames, seams and bad columns put their power on the axes.
-    used = (np.minimum(np.abs(down[:, None]), across[None, 1:-1]) > 8 / side) & (radii < 2.6)
-    weight = jnp.asarray(used, dtype).ravel()
-    observed, missing = _periodogram(windows)
-    fixed = correlated * variance * laplacian * jnp.asarray(np.exp(-0.6 * radii**2), dtype).ravel()
-    fixed += missing * jnp.mean(observed)
-    scenes = jnp.asarray([radii.ravel() ** -slope for slope in _SLOPES], dtype) * laplacian[None]
-    few = slice(None, None, -(-len(psf.stack) // 9))
+    used = np.minimum(np.abs(down[:, None]), across[None, 1:-1]) > 8 / side
+    used &= np.hypot(down[:, None], across[None, 1:-1]) < 2.6
+    rows, columns = np.nonzero(used)
+    radii = np.hypot(down[rows], across[columns + 1]).astype(dtype)
+    laplacian = ((4 - 2 * np.cos(down[rows]) - 2 * np.cos(across[columns + 1])) ** 2).astype(dtype)
+    periodogram, missing = _periodogram(windows)
+    observed = periodogram[rows, columns]
+    fixed = (correlated * variance * laplacian * np.exp(-0.6 * radii**2) + missing * periodogram.mean())[None]
+    scenes = np.array([laplacian * radii**-slope for slope in _SLOPES], dtype)
 
-    def misfit(zoom: Array) -> tuple[Array, Array]:
-        power = blur_power(zoomed(psf, zoom).normalised()[few].astype(dtype), down, across)
-        # The taper mixes each frequency with its neighbours.
-        power = (4 * power + jnp.roll(power, 1, 0) + jnp.roll(power, -1, 0)) / 6
-        power = (4 * power[:, 1:-1] + power[:, 2:] + power[:, :-2]) / 6
-        columns = jnp.concatenate([scenes * (power.ravel() + _LEAK)[None], laplacian[None]])
-        amounts, nats = fit_powers(columns, observed, weight, fixed)
-        return nats, jnp.sum(weight * (observed > 3 * (amounts[-1] * laplacian + fixed)))
-
-    misfits, clear = jax.vmap(misfit)(jnp.asarray(_ZOOMS, dtype))
+    kernels = psf.normalised().astype(dtype)[:: -(-len(psf.stack) // 4)].reshape(1, -1, *psf.sides)
+    shrink = np.array([zoom_matrix(psf.sides[0], psf.sides[0], zoom) for zoom in _ZOOMS], dtype)[:, None]
+    kernels = product(product(shrink, kernels), shrink.swapaxes(2, 3))
+    power = blur_power(kernels / kernels.sum((2, 3), keepdims=True), down, across).mean(1)
+    # The taper mixes each frequency with its neighbours.
+    power = (4 * power + xp.roll(power, 1, 1) + xp.roll(power, -1, 1)) / 6
+    power = ((4 * power[:, :, 1:-1] + power[:, :, 2:] + power[:, :, :-2]) / 6)[:, rows, columns]
+    white = np.broadcast_to(laplacian, (len(_ZOOMS), 1, len(laplacian)))
+    amounts, misfits = fit_powers(xp.concatenate([scenes[None] * (power[:, None] + _LEAK), white], 1), observed, fixed)
+    clear = xp.sum(observed[None] > 3 * (amounts[:, -1:] * laplacian[None] + fixed), 1, dtype=dtype)
     evidence = (misfits[0] - misfits) / (clear.max() + 60)
     # Of the copies that fit about as well, the narrowest does the least harm if it is wrong too.
-    zoom = jnp.min(jnp.where(evidence >= 0.92 * evidence.max(), jnp.asarray(_ZOOMS, dtype), 1))
+    zoom = xp.where(evidence >= 0.92 * evidence.max(), np.array(_ZOOMS, dtype), 1).min()
     # The spectrum of noise that is not white is known only roughly, and could pass for some detail.
     contradicted = evidence.max() > _CONTRADICTED * (1 + 3 * correlated)
-    return PSFFit(contradicted, jnp.where(contradicted, zoom, 1), evidence.max())
+    return PSFFit(contradicted, xp.where(contradicted, zoom, 1), evidence.max())
 
 
-def zoomed(psf: AbstractPSF, zoom: Array) -> AbstractPSF:
-    """Shrunk about its centre, and not normalised."""
-    stack = jnp.asarray(psf.stack)
-    down, across = (zoom_matrix(side, side, zoom).astype(stack.dtype) for side in psf.sides)
-    return psf.with_stack(jnp.einsum("ah,nhw...,bw->nab...", down, stack, across, precision="highest"))
+def zoomed(psf: AbstractPSF, zoom: Any) -> AbstractPSF:
+    """A square PSF, shrunk about its centre."""
+    xp, stack = namespace(psf, zoom), psf.normalised()
+    shrink = zoom_matrix(psf.sides[0], psf.sides[0], zoom).astype(stack.dtype)[None, None]
+    stack = product(product(shrink, stack), shrink.swapaxes(2, 3))
+    return psf.with_stack(xp.moveaxis(stack / stack.sum((2, 3), keepdims=True), 1, 3).reshape(psf.stack.shape))
 
 
-def _periodogram(windows: Float[Array, "N S S"]) -> tuple[Array, Array]:
+def _periodogram(windows: Any) -> tuple[Any, Any]:
     """Of the Laplacian, which a hole or a slope disturbs little; and the share of it that is missing."""
-    curvature = 4 * windows[:, 1:-1, 1:-1] - windows[:, 2:, 1:-1] - windows[:, :-2, 1:-1]
-    curvature -= windows[:, 1:-1, 2:] + windows[:, 1:-1, :-2]
-    taper = np.hanning(curvature.shape[1] + 1)[:-1]
-    taper = jnp.asarray(np.outer(taper, taper) / np.sum(taper**2), windows.dtype)[None]
-    # Cosmic rays, hot pixels and captions are as sharp as pixels can be, and say nothing of the lens.
-    known = jnp.nan_to_num(windows[:, 1:-1, 1:-1])
-    bends, extent = jnp.abs(jnp.nan_to_num(curvature)), local_maximum(known, 5) - local_minimum(known, 5)
-    seen = jnp.isfinite(curvature) & ~local_maximum(bends > jnp.maximum(1.5 * extent, 10 * bends.mean()), 5)
-    spectra = jnp.fft.rfft2(jnp.where(seen, curvature, 0) * taper).reshape(len(windows), -1)
-    power, missing = spectra.real**2 + spectra.imag**2, jnp.sum(~seen * taper**2, (1, 2))
-    # A caption or a cosmic ray can give one window more power than all the rest, so none counts for much more than most.
+    xp = namespace(windows)
+    # The taper hides the rim, where this wraps round.
+    curvature = 4 * windows - sum(xp.roll(windows, shift, axis) for shift in (-1, 1) for axis in (1, 2))
+    taper = np.pad(np.hanning(windows.shape[1] - 2), 1)
+    taper = (np.outer(taper, taper) / np.sum(taper**2)).astype(windows.dtype)[None]
+    seen = xp.isfinite(curvature)
+    curvature = xp.where(seen, curvature, 0)
+    bends = xp.abs(curvature) * (taper > 0)
+    bold = bends > 20 * bends.mean()
+
+    def without_specks() -> Any:
+        # Cosmic rays, hot pixels and captions are as sharp as pixels can be, and say nothing of the lens.
+        known = xp.nan_to_num(windows)
+        return seen & ~local_maximum(bold & (bends > 1.5 * (local_maximum(known, 5) - local_minimum(known, 5))), 5)
+
+    seen = when(bold.any(), without_specks, lambda: seen)
+    spectra = xp.fft.rfft2(curvature * (seen * taper)).reshape(len(windows), -1)
+    power, missing = spectra.real**2 + spectra.imag**2, (~seen * taper**2).reshape(len(windows), -1).sum(1)
+    # Something foreign can give one window more power than all the rest, so none counts for much more than most.
     totals = power.mean(1)
-    shares = jnp.exp(-20 * missing) * (totals > 0)
-    shares /= 1 + safe_divide(totals, 2 * jnp.median(totals)) ** 2
-    return safe_divide(jnp.sum(shares[:, None] * power, 0), shares.sum()), safe_divide(
-        jnp.sum(shares * missing), shares.sum()
-    )
+    shares = xp.exp(-20 * missing) * (totals > 0) / (1 + safe_divide(totals, 2 * xp.median(totals)) ** 2)
+    shares = safe_divide(shares, shares.sum())
+    return product(shares, power).reshape(windows.shape[1], -1), product(shares, missing)

@@ -1,0 +1,42 @@
+"""Control flow for code that runs in NumPy on concrete values and in JAX on traced ones.
+
+A picture's statistics take hundreds of small steps. NumPy runs them in milliseconds, where XLA would compile for seconds.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+
+from ._arrays import is_concrete, namespace
+
+Value = TypeVar("Value")
+
+
+def when(condition: Any, then: Callable[[], Value], otherwise: Callable[[], Value]) -> Value:
+    """Only the branch that is taken is run, and with a concrete `condition` only that one is compiled."""
+    if is_concrete(condition):
+        return then() if condition else otherwise()
+    return jax.lax.cond(condition, then, otherwise)
+
+
+def repeat(step: Callable[[Value], Value], state: Value, times: int) -> Value:
+    if not is_concrete(state):
+        return jax.lax.scan(lambda state, _: (step(state), None), state, length=times)[0]
+    for _ in range(times):
+        state = step(state)
+    return state
+
+
+def each(function: Callable[[Any], Any], items: Any) -> Any:
+    """An array of `function(item)` along the first axis."""
+    return (
+        namespace(items).stack([function(item) for item in items])
+        if is_concrete(items)
+        else jax.lax.map(function, items)
+    )
+
+
+def constant(tree: Value) -> Value:
+    """With no gradient."""
+    return jax.tree.map(lambda leaf: leaf if is_concrete(leaf) else jax.lax.stop_gradient(leaf), tree)
