@@ -19,6 +19,7 @@ from ..optics import (
     safe_divide,
     smoothed,
     to_planes,
+    when,
 )
 from ..sensor import NOISE_FLOOR, Noise, effective_variance, estimate_noise, model_error, typical_noise
 from ._adaptive_noise import AdaptiveNoise
@@ -131,7 +132,7 @@ class Observation(eqx.Module):
         """
         if (variation := self.variation) is None:
             return self
-        spread = jax.lax.cond(
+        spread = when(
             variation.noise_model.gain > 0,
             lambda: _spread(variation.noise_model, self.blur(planes), variation.error, self.noise),
             lambda: variation.spread,
@@ -156,7 +157,7 @@ class Observation(eqx.Module):
 
             return jax.lax.scan(adjust, jnp.maximum(planes, variation.black), length=3)[0]
 
-        return jax.lax.cond(jnp.isfinite(variation.black), conserved, lambda: planes)
+        return when(jnp.isfinite(variation.black), conserved, lambda: planes)
 
 
 class _Given(NamedTuple):
@@ -198,7 +199,7 @@ def _lay_out(given: _Given, origin: Shape, grid: Shape) -> tuple[Any, ...]:
     # A PSF that is nearly one point has little to be wrong about.
     typical = typical_noise(model, psf_error * (1 - blur.energy) ** 2)
     # A pixel's own value would give low counts more weight than high ones, and so lose light.
-    level = jax.lax.cond(model.gain > 0, lambda: smoothed(pixels, 1.5), lambda: pixels)
+    level = when(model.gain > 0, lambda: smoothed(pixels, 1.5), lambda: pixels)
     variation = Variation(model, error, jnp.asarray(black, dtype), trust, _spread(model, level, error, typical))
     return pixels, trust / jnp.maximum(variation.spread, 1) ** 2, bound, blur, typical, correlated, variation
 

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import jax
+import jax.numpy as jnp
+from equinox.internal import unvmap_any
 
 from ._arrays import is_concrete, namespace
 
@@ -14,10 +16,15 @@ Value = TypeVar("Value")
 
 
 def when(condition: Any, then: Callable[[], Value], otherwise: Callable[[], Value]) -> Value:
-    """Only the branch that is taken is run, and with a concrete `condition` only that one is compiled."""
+    """`then` is run only if it is needed, and with a concrete `condition` is not even compiled. `otherwise` is cheap."""
     if is_concrete(condition):
         return then() if condition else otherwise()
-    return jax.lax.cond(condition, then, otherwise)
+
+    def for_each() -> Value:
+        return jax.tree.map(lambda *both: jnp.where(condition, *both), then(), otherwise())
+
+    # Under vmap a plain cond would run both branches, even if no picture of the batch needs the costly one.
+    return jax.lax.cond(unvmap_any(condition), for_each, otherwise)
 
 
 def repeat(step: Callable[[Value], Value], state: Value, times: int) -> Value:

@@ -12,6 +12,18 @@ from ..sensor import Known, Statistics, measure, to_solver_units, typical_noise,
 from ._tiling import Tile
 
 
+class Marks(NamedTuple):
+    """Of a tile's pixels, each (1, H, W)."""
+
+    foreign: Any
+    kept: Any
+    """The foreign pixels that come back as they were, and are not filled in."""
+    glare: Any
+    """What the dim part is restored without."""
+    bright: Any
+    """Where the scene gives that glare."""
+
+
 class TileData(NamedTuple):
     """One tile's share of a `Problem`."""
 
@@ -19,8 +31,8 @@ class TileData(NamedTuple):
     psf: Any
     weight: Any
     """By the mask and the noise map, or None."""
-    foreign: Any = None
-    """(2, H, W): the pixels that are not of the scene, and those of them that come back as they were."""
+    statistics: Statistics
+    marks: Marks | None = None
     hint: Any = None
     """What the solver reads besides the observation: a guide, or local priors."""
 
@@ -84,7 +96,7 @@ class Problem:
             share = usable * (least / xp.maximum(xp.where(usable, deviation, 0), least)) ** 2
             weight = share if weight is None else weight * share
         psf = self.fitting_psf.for_crop(tile.origin, [span.length for span in tile], self.image.shape)
-        return TileData(tile.cut(self.image, dtype, self.pedestal), psf, weight)
+        return TileData(tile.cut(self.image, dtype, self.pedestal), psf, weight, found)
 
     def normalised(self, pixels: Any) -> np.ndarray:
         """Concrete values, with the pedestal already off, in the units that solvers see."""

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import jax
@@ -11,11 +11,11 @@ import numpy as np
 from jaxtyping import Array
 
 from ..devices import compiled_for_few_shapes, overlapped, spread
-from ..optics import float_dtype, is_concrete
+from ..optics import float_dtype, is_concrete, when
 from ..solvers import AbstractSolver
-from ._foreign import with_foreign
+from ._foreign import marked
 from ._problem import Problem, TileData
-from ._solve import Shared, solve
+from ._solve import Shared, dim_part, joined, solve
 from ._tiling import Tile, plan_tiles
 
 Progress = Callable[[int, int], None]
@@ -42,29 +42,28 @@ def restore(
     progress: Progress | None = None,
 ) -> Array | np.ndarray:
     """The restored picture, less its pedestal. Only a few tiles are in memory at a time."""
-    tiles = plan_tiles(problem.image.shape, problem.psf.sides[0])
-    shared = Shared.of(problem, solver)
+    tiles, shared = plan_tiles(problem.image.shape, problem.psf.sides[0]), Shared.of(problem, solver)
+    # Inside a caller's jit even concrete arguments give traced results.
+    if not is_concrete(solver, vars(problem), jnp.zeros(())):
+        return _restore_traced(problem, shared, tiles)
 
     def prepare(tile: Tile) -> TileData:
-        data = with_foreign(problem, problem.cut(tile))
+        data = marked(problem, problem.cut(tile))
         return data if hint is None else data._replace(hint=hint(tile, data))
-
-    if len(tiles) == 1:
-        solved = _solve_one(shared, prepare(tiles[0]))
-        return (np.asarray(solved) if is_concrete(solved) else solved)[tiles[0].kept_within]
-    if not is_concrete(solver, vars(problem)):
-        batch = jax.tree.map(lambda *leaves: jnp.stack(leaves), *map(problem.cut, tiles))
-        solved = jax.lax.map(jax.checkpoint(lambda data: solve(shared, with_foreign(problem, data))), batch)
-        rows = itertools.groupby(enumerate(tiles), lambda pair: pair[1].rows)
-        return jnp.vstack([jnp.hstack([solved[n][tile.kept_within] for n, tile in row]) for _, row in rows])
 
     result = np.empty(problem.image.shape, float_dtype(problem.image))
 
     def finish(group: list[Tile]) -> int:
-        for tile, part in zip(group, _solve_on_devices(shared, [prepare(tile) for tile in group]), strict=True):
+        items = [prepare(tile) for tile in group]
+        for tile, data, part in zip(group, items, _solve_on_devices(shared, items), strict=True):
+            if data.marks is not None and data.marks.glare.any():
+                part = joined(part, np.asarray(_solve_one(shared, dim_part(data))), data, shared.response)
             result[tile.kept] = part[tile.kept_within]
         return len(group)
 
+    if len(tiles) == 1:
+        finish(tiles)
+        return result
     devices = jax.local_device_count()
     groups = [tiles[start : start + devices] for start in range(0, len(tiles), devices)]
     for done in itertools.accumulate(overlapped(finish, groups)):
@@ -73,10 +72,35 @@ def restore(
     return result
 
 
+def _restore_traced(problem: Problem, shared: Shared, tiles: list[Tile]) -> Array:
+    """The same steps as loops, in which the solver is compiled once."""
+
+    def stacked(items: Iterable[TileData]) -> TileData:
+        return jax.tree.map(lambda *leaves: jnp.stack(leaves), *items)
+
+    def solve_if(case: tuple[Array, TileData]) -> Array:
+        return when(case[0], lambda: solve(shared, case[1]), lambda: jnp.zeros_like(case[1].pixels))
+
+    def finish(data: TileData) -> Array:
+        data = marked(problem, data)
+        if not problem.find_foreign:
+            return solve(shared, data)
+        assert data.marks is not None
+        glare = data.marks.glare.any()
+        whole, dim = jax.lax.map(solve_if, (jnp.stack([True, glare]), stacked([data, dim_part(data)])))
+        return jnp.where(glare, joined(whole, dim, data, shared.response), whole)
+
+    if len(tiles) == 1:
+        return finish(problem.cut(tiles[0]))[tiles[0].kept_within]
+    solved = jax.lax.map(jax.checkpoint(finish), stacked(map(problem.cut, tiles)))
+    rows = itertools.groupby(enumerate(tiles), lambda pair: pair[1].rows)
+    return jnp.vstack([jnp.hstack([solved[n][tile.kept_within] for n, tile in row]) for _, row in rows])
+
+
 def _solve_on_devices(shared: Shared, items: list[TileData]) -> list[np.ndarray]:
     """One tile on each device. Hints vary in kind and shape, and only tiles that are alike can share a batch."""
     devices = jax.local_device_count()
-    if devices == 1:
+    if devices == 1 or len(items) == 1:
         return [np.asarray(_solve_one(shared, data)) for data in items]
     kinds = [(jax.tree.structure(data), *map(np.shape, jax.tree.leaves(data))) for data in items]
     solved = {}

@@ -1,6 +1,6 @@
 """One tile, from stored values to stored values. Plain and traced calls both run this."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -8,8 +8,8 @@ from jaxtyping import Array
 
 from .. import sensor
 from ..inverse import Observation
-from ..optics import from_planes, to_planes
-from ..sensor import Response, Statistics
+from ..optics import from_planes, namespace, to_planes
+from ..sensor import Response
 from ..solvers import AbstractSolver
 from ._problem import Problem, TileData
 
@@ -18,25 +18,24 @@ class Shared(NamedTuple):
     """What every tile of a picture has in common."""
 
     solver: AbstractSolver
-    statistics: Statistics
     response: Response | None
     noise_known: bool
 
     @staticmethod
     def of(problem: Problem, solver: AbstractSolver) -> "Shared":
         known = problem.known
-        return Shared(solver, problem.statistics, known.response, known.noise is not None)
+        return Shared(solver, known.response, known.noise is not None)
 
 
 def solve(shared: Shared, data: TileData) -> Array:
-    found = shared.statistics
+    assert data.marks is not None
+    found, (foreign, as_it_was, _, _) = data.statistics, data.marks
     stored = to_planes(data.pixels)
     seen = jnp.isfinite(stored)
     pixels = sensor.to_solver_units(jnp.where(seen, stored, 0), found, shared.response)
     weight = seen.astype(pixels.dtype) if data.weight is None else jnp.where(seen, to_planes(data.weight), 0)
     clipped, crushed = stored >= found.saturation, stored <= found.crush
 
-    foreign, as_it_was = (mask[None] for mask in data.foreign)
     highlights = jnp.zeros_like(foreign)
     if not shared.solver.rebuilds_highlights:
         usable = (weight > 0) & ~foreign
@@ -67,3 +66,18 @@ def solve(shared: Shared, data: TileData) -> Array:
         restored = jnp.where(jnp.all(pixels == pixels[:1]), restored.mean(0, keepdims=True), restored)
     restored = jnp.maximum(sensor.to_stored_units(restored, found, shared.response), found.crush)
     return from_planes(jnp.where(as_it_was & (weight > 0), stored, restored), 3)
+
+
+def dim_part(data: TileData) -> TileData:
+    assert data.marks is not None
+    marks = data.marks._replace(foreign=data.marks.foreign | data.marks.glare)
+    return data._replace(statistics=data.statistics.of_dim_part(), marks=marks, hint=None)
+
+
+def joined(whole: Any, dim: Any, data: TileData, response: Response | None) -> Any:
+    """The restoration of the dim part, but where the scene is bright, that of the whole."""
+    assert data.marks is not None
+    xp, found = namespace(whole, dim, data), data.statistics
+    # The whole is restored to a share of its brightest light, which may be more than all the light of the dim part.
+    least = sensor.to_stored_units(found.dim.darkest, found, response)
+    return xp.where((data.marks.bright & ~data.marks.kept)[0, ..., None], xp.maximum(whole, least), dim)

@@ -1,6 +1,6 @@
 """Noise, response, model error, foreign pixels, and a picture's statistics."""
 
-from ._foreign import any_suspect, find_foreign, find_overwhelming, find_saturated_highlights, in_crowd
+from ._foreign import any_suspect, find_bad_lines, find_foreign, find_glare, find_saturated_highlights, in_crowd
 from ._model_error import PSF_ERROR, effective_variance, model_error, typical_noise
 from ._noise import NOISE_FLOOR, Noise
 from ._noise_estimate import estimate_noise
@@ -19,8 +19,9 @@ __all__ = [
     "any_suspect",
     "effective_variance",
     "estimate_noise",
+    "find_bad_lines",
     "find_foreign",
-    "find_overwhelming",
+    "find_glare",
     "find_saturated_highlights",
     "in_crowd",
     "is_padding",

@@ -81,7 +81,7 @@ def block_spectra(blocks: Any) -> BlockSpectra:
         sums = product(product(near, xp.concatenate([known, seen.astype(dtype)])), near)
         return xp.where(seen, known, safe_divide(sums[:-1], sums[-1:]))
 
-    planes, window = when(seen.all(), lambda: planes, filled), np.outer(_WINDOW, _WINDOW).astype(dtype)
+    planes, window = when(~seen.all(), filled, lambda: planes), np.outer(_WINDOW, _WINDOW).astype(dtype)
     moments = product(
         planes.reshape(-1, BLOCK**2), np.column_stack([window.ravel() ** 2, np.full(BLOCK**2, BLOCK**-2, dtype)])
     )

@@ -1,4 +1,4 @@
-"""Pixels that the PSF could not have made: hot and dead ones, cosmic rays, captions, and what outshines all else."""
+"""Pixels that the PSF could not have made: hot and dead ones, cosmic rays, captions."""
 
 from typing import Any, NamedTuple
 
@@ -60,18 +60,21 @@ class _Search(NamedTuple):
     rounds: Array
 
 
-def find_foreign(blur: AbstractBlur, data: Measurements, noise: Noise, psf_error: Array) -> Bool[Array, "1 H W"]:
+def find_foreign(
+    blur: AbstractBlur, data: Measurements, noise: Noise, psf_error: Array, darkest: Array
+) -> Bool[Array, "1 H W"]:
     """Restore with almost no prior, take out the pixels that are still unexplained, the worst first, and repeat."""
     pixels, bound = data.pixels, data.bound
     penalty = 2e-3 * (gradient_power(pixels.shape[1:], pixels.dtype)[None] + 0.05)
     left_over = penalty / (blur.power + penalty)
     deviation = jnp.sqrt(noise.variance(local_maximum(pixels, 3)) + noise.gain**2 + 1e-8)
     deviation /= jnp.sqrt(jnp.where(data.weight > 0, data.weight, 1))
-    seen = judged = data.weight > 0
+    seen = judged = measured = data.weight > 0
     if bound is not None:
         # Clipping that holds nearly all of a PSF's light may hide a lamp of any brightness, which explains any rim.
         lamps = blur.adjoint((bound > 0).astype(pixels.dtype)) > 0.9
-        judged = (seen | (bound > 0)) & ~local_maximum(blur(lamps.astype(pixels.dtype)) > 0.01 * blur.kernel.max(), 5)
+        measured = seen | (bound > 0)
+        judged = measured & ~local_maximum(blur(lamps.astype(pixels.dtype)) > 0.01 * blur.kernel.max(), 5)
     no_prior = jnp.zeros(blur.power.shape, jnp.result_type(pixels.dtype, 1j))
 
     def search(state: _Search) -> _Search:
@@ -82,12 +85,18 @@ def find_foreign(blur: AbstractBlur, data: Measurements, noise: Noise, psf_error
         if bound is not None:
             residual = jnp.where((bound > 0) & (warm_start > pixels), 0, residual)
         detail = local_maximum(jnp.abs(scene - local_mean(scene, 5)), 7)
-        allowed = (_LEAK + 0.3 * psf_error) * detail
+        # Explaining a foreign pixel takes as much negative light as positive, and such detail excuses nothing.
+        real = jnp.maximum(detail - 1.5 * local_maximum(jnp.maximum(darkest - scene, 0), 7), 0)
+        # A bright star's residual rings far beyond it.
+        allowed = (_LEAK + 0.3 * psf_error) * (real + 0.15 * local_maximum(real, 25) + 0.04 * real.max())
+        # An overlay goes on beside the part of it that was found, so less is needed there.
+        beside = local_maximum(in_crowd(state.foreign), 13)
+        allowed = jnp.where(beside, 0.3, 1) * allowed
         excess = jnp.where(
-            judged & ~state.foreign, residual - allowed - _DEVIATIONS * jnp.sqrt(jnp.mean(left_over**2)) * deviation, 0
+            (judged | (beside & measured)) & ~state.foreign, residual - allowed - _DEVIATIONS * jnp.sqrt(jnp.mean(left_over**2)) * deviation, 0
         )
         # A foreign pixel also spoils the residual around it, and at the PSF's echoes, but by less.
-        worst = (excess > 0) & (residual >= 0.65 * local_maximum(jnp.where(excess > 0, residual, 0), 7))
+        worst = (excess > 0) & (residual >= jnp.where(beside, 0.3, 0.65) * local_maximum(jnp.where(excess > 0, residual, 0), 7))
         new = (worst & (excess > 0.08 * excess.max())).any(0, keepdims=True)
         foreign = state.foreign | new
         kept = (~foreign).astype(pixels.dtype)
@@ -103,23 +112,42 @@ def find_foreign(blur: AbstractBlur, data: Measurements, noise: Noise, psf_error
         _Search(none, start, none, jnp.ones((), bool), jnp.zeros((), jnp.int32)),
     )
     # Innocent neighbours go back in, except amid an overlay, where too little is left to judge them by.
-    return last.foreign & ~(last.predicted & ~in_crowd(last.foreign))
+    return last.foreign & (~last.predicted | in_crowd(last.foreign))
 
 
-def find_overwhelming(pixels: Float[Array, "C H W"], noise: Array) -> Bool[Array, "1 H W"]:
-    """Values so far beyond the range that the errors of restoring them would swamp the rest, with their glare."""
-    size = jnp.abs(jnp.nan_to_num(pixels)).max(0, keepdims=True)
-    core = size > 300 * jnp.maximum(noise / 0.02, 1)
+def find_bad_lines(pixels: Any, psf: AbstractPSF, noise: Noise) -> Any:
+    """(1, H, W): columns and rows that stand out along most of their length, if only a little. NaN is unseen."""
+    xp, kernel = namespace(pixels, psf, noise), psf.normalised().mean((0, 1))
 
-    def with_glare() -> Array:
-        def spread(state: tuple[Array, Array]) -> tuple[Array, Array]:
-            grown = local_maximum(state[0], 3) & (size > 3)
-            return grown, (grown != state[0]).any()
+    def neighbours(values: Any, count: int) -> Any:
+        padded = xp.pad(values, count // 2, "edge")
+        return xp.sort(xp.stack([padded[n : n + len(values)] for n in range(count)]), 0)
 
-        whole = jax.lax.while_loop(lambda state: state[1], spread, (core, jnp.ones((), bool)))[0]
-        return whole | local_maximum(whole & ~core, 3)
+    def prominence(profile: Any) -> tuple[Any, Any]:
+        """How far each value is from the median of the five about it, and their range."""
+        nearby = neighbours(profile, 5)
+        return xp.abs(profile - nearby[2]), nearby[4] - nearby[0]
 
-    return jax.lax.cond(core.any(), with_glare, lambda: core)
+    def columns(planes: Any, profile: Any) -> Any:
+        rows = planes[:, :: max(planes.shape[1] // 48, 1)].mean(0)
+        slopes = xp.median(xp.nan_to_num(xp.diff(rows, axis=1, prepend=rows[:, :1])), 0)
+        slopes = slopes - neighbours(slopes, 7)[3]
+        (excess, extent), (sharpest, _) = prominence(xp.cumsum(slopes)), prominence(xp.pad(profile, 2))
+        possible = xp.maximum(1.3 * sharpest.max() / profile.max(), 0.6)
+        return excess > possible * extent + 5 * xp.sqrt(noise.typical() / len(rows)) + 0.003
+
+    return (columns(pixels, kernel.sum(0))[None] | columns(pixels.swapaxes(1, 2), kernel.sum(1))[:, None])[None]
+
+
+def find_glare(pixels: Float[Array, "C H W"], ceiling: Array) -> Bool[Array, "1 H W"]:
+    """What is brighter than the `ceiling`, with all the light about it that is well above the range."""
+    brightest = pixels.max(0, keepdims=True)
+
+    def spread(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        grown = local_maximum(state[0], 3) & (brightest > 3)
+        return grown, (grown != state[0]).any()
+
+    return jax.lax.while_loop(lambda state: state[1], spread, (brightest > ceiling, jnp.ones((), bool)))[0]
 
 
 def find_saturated_highlights(pixels: Float[Array, "C H W"], clipped: Bool[Array, "C H W"]) -> Bool[Array, "1 H W"]:
@@ -128,9 +156,9 @@ def find_saturated_highlights(pixels: Float[Array, "C H W"], clipped: Bool[Array
     def search() -> Array:
         return local_maximum((clipped & (pixels - local_minimum(pixels, 5) > 0.3)).any(0, keepdims=True), 5)
 
-    return jax.lax.cond(clipped.any(), search, lambda: clipped[:1])
+    return when(clipped.any(), search, lambda: clipped[:1])
 
 
 def in_crowd(foreign: Bool[Array, "1 H W"]) -> Bool[Array, "1 H W"]:
     """Where foreign pixels are a thing of their own, such as a caption or a margin, and not specks or lines."""
-    return local_maximum(local_mean(foreign.astype(jnp.float32), 13) > 0.2, 13)
+    return local_maximum(local_mean(foreign.astype(jnp.float32), 13) > 0.16, 13)

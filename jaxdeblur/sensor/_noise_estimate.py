@@ -93,7 +93,8 @@ def noise_variance(spectra: BlockSpectra, usable: Any, detail: Any) -> NoiseVari
     unevenness = xp.clip(safe_divide(*quantile(middle, usable, np.array([0.3, 0.05], np.float32))) / _EVEN, 1, 1e6)
     unevenness = xp.nan_to_num(unevenness, nan=1)
     coarse, evidence = _correlated_variance(calm_power(spectra.brightness_power, (RADII > 0) & (RADII < 0.6)), detail)
-    coarse = xp.maximum(coarse / xp.sqrt(unevenness), finest)
+    # Where the blocks differ, the scene shows even in the calmest, and little that is far above the floor is noise.
+    coarse = xp.clip(coarse / xp.sqrt(unevenness), finest, finest * (10 + 1e4 * unevenness**-16))
     # Detail that is taken for noise is lost, so this needs both a better fit and a large gap.
     # The weights were fitted to tell white noise from averaged noise on blurred training pictures.
     gap = constant((coarse + 1e-18) / (finest + 1e-18))

@@ -15,17 +15,18 @@ def find_padding(blocks: Any, corners: Any, step: Any, psf: AbstractPSF | None) 
 
     def search() -> Any:
         at_corner, brightness = flat & (values[:, None] == corners[None]).all(2).any(1), values.sum(1)
-        # The flat top of a saturated lamp can end as abruptly as any frame.
-        eligible = at_corner | (flat & (brightness < xp.where(xp.isfinite(brightness), brightness, -np.inf).max()))
-        ranks = xp.stack([xp.where(eligible, -brightness, -np.inf), xp.where(eligible, brightness, -np.inf), at_corner])
+        brightest = xp.where(xp.isfinite(brightness), brightness, -np.inf).max()
+        ranks = xp.stack([xp.where(flat, -brightness, -np.inf), xp.where(flat, brightness, -np.inf), at_corner])
 
         def judge(line: Any) -> Any:
             def abrupt() -> Any:
-                across, beyond = _border_steps(blocks, is_padding(blocks, values[line][None]), psf)
+                across, beyond, skirt = _border_steps(blocks, is_padding(blocks, values[line][None]), psf)
                 # A real flat area fades into its surroundings. Clipping steepens that, but a frame is also at a corner.
-                return across > xp.where(at_corner[line], 4, 6) * beyond + 3 * step
+                sharp = across > xp.where(at_corner[line], 4, 6) * beyond + 3 * step
+                # The flat top of a saturated lamp can end within two pixels, but not all round within one.
+                return sharp & (at_corner[line] | (brightness[line] < brightest) | (skirt < 0.04 * across))
 
-            return xp.where(when(eligible[line], abrupt, lambda: False), values[line], np.nan)
+            return xp.where(when(flat[line], abrupt, lambda: False), values[line], np.nan)
 
         return each(judge, ranks.argmax(1))
 
@@ -43,8 +44,8 @@ def is_padding(pixels: Any, values: Any) -> Any:
     return runs
 
 
-def _border_steps(blocks: Any, inside: Any, psf: AbstractPSF | None) -> tuple[Any, Any]:
-    """The mean change over the two pixels outside the padding, and over the next two."""
+def _border_steps(blocks: Any, inside: Any, psf: AbstractPSF | None) -> tuple[Any, Any, Any]:
+    """The mean change over the two pixels outside the padding, over the next two, and from the first to the second."""
     xp = namespace(blocks)
     softened = np.ones(2, bool)
     if psf is not None:
@@ -62,7 +63,6 @@ def _border_steps(blocks: Any, inside: Any, psf: AbstractPSF | None) -> tuple[An
     steps = xp.abs(level[:, :, 2:] - level[:, :, :-2])
     across, beyond = steps[:, :, :-2], steps[:, :, 2:]
     border &= xp.isfinite(beyond)
-    across, beyond, count = (
-        xp.where(border[None], xp.stack([across, beyond, xp.ones_like(across)]), 0).reshape(3, -1).sum(1)
-    )
-    return xp.where(count >= 12, across, 0) / (count + 1), beyond / (count + 1)
+    parts = xp.stack([across, beyond, xp.abs(level[:, :, 2:-2] - level[:, :, 1:-3]), xp.ones_like(across)])
+    across, beyond, skirt, count = xp.where(border[None], parts, 0).reshape(4, -1).sum(1)
+    return xp.where(count >= 12, across, 0) / (count + 1), beyond / (count + 1), skirt / (count + 1)

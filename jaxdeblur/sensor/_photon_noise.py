@@ -82,9 +82,12 @@ def _fit_gains(blocks: _Blocks, depths: Any) -> tuple[Any, Any]:
     def centre(state: tuple[Any, Any]) -> tuple[Any, Any]:
         estimate, width = state
         weights = 1 / (1 + ((logs - estimate[:, None]) / width) ** 2) ** 2
-        return product(weights * logs, clear) / product(weights, clear), 0.63 * width
+        return product(weights * logs, clear) / product(weights, clear), 0.75 * width
 
-    estimate, _ = repeat(centre, (product(logs, clear) / clear.sum(), xp.asarray(2, logs.dtype)), 4)
+    # Detail and hot pixels only ever add power, and may be in most blocks, so the search starts low.
+    usable = clear > 0.3 * clear.max()
+    start = xp.sort(xp.where(usable[None], logs, np.inf), 1)[:, usable.sum() // 4]
+    estimate, _ = repeat(centre, (start, xp.asarray(0.9, logs.dtype)), 3)
     return xp.exp(estimate), 2.5 * product(xp.log1p(((logs - estimate[:, None]) / (2 * _SCATTER)) ** 2), clear)
 
 

@@ -10,11 +10,11 @@ from ._blocks import blur_power, fit_powers
 WINDOW_COUNT = 12
 
 _ZOOMS = (1.0, 0.82, 0.66, 0.5, 0.36, 0.2, 0.02)
-_SLOPES = (0.0, 2.0, 3.5)
-"""A scene's power is a sum of these powers of the wavelength: those of points, of edges and of haze."""
+_SLOPES = (0.0, 1.4, 3.5)
+"""A scene's power is a sum of these powers of the wavelength: those of points, of fine detail and of haze."""
 _LEAK = 3e-4
 """Of a zero of the spectrum. No real blur has perfect ones."""
-_CONTRADICTED = 0.05
+_CONTRADICTED = 0.022
 """By this many nats for each frequency that stands above the noise."""
 
 
@@ -44,7 +44,7 @@ def fit_psf(windows: Any, psf: AbstractPSF, variance: Any, correlated: Any) -> P
     rows, columns = np.nonzero(used)
     radii = np.hypot(down[rows], across[columns + 1]).astype(dtype)
     laplacian = ((4 - 2 * np.cos(down[rows]) - 2 * np.cos(across[columns + 1])) ** 2).astype(dtype)
-    periodogram, missing = _periodogram(windows)
+    periodogram, missing, skew, calm = _periodogram(windows)
     observed = periodogram[rows, columns]
     fixed = (correlated * variance * laplacian * np.exp(-0.6 * radii**2) + missing * periodogram.mean())[None]
     scenes = np.array([laplacian * radii**-slope for slope in _SLOPES], dtype)
@@ -56,14 +56,17 @@ def fit_psf(windows: Any, psf: AbstractPSF, variance: Any, correlated: Any) -> P
     # The taper mixes each frequency with its neighbours.
     power = (4 * power + xp.roll(power, 1, 1) + xp.roll(power, -1, 1)) / 6
     power = ((4 * power[:, :, 1:-1] + power[:, :, 2:] + power[:, :, :-2]) / 6)[:, rows, columns]
+    # Points are allowed for only where the picture shows them, or they would excuse any PSF that is too wide.
+    lowest, low = ((observed / scenes[1] / (power[0] + _LEAK))[band].mean() for band in np.split(np.argsort(radii)[:60], [12]))
+    scenes = xp.where(((skew > 1.5) | (low > 1.3 * lowest) | (np.arange(3) > 0))[:, None], scenes, 1e-12)
     white = np.broadcast_to(laplacian, (len(_ZOOMS), 1, len(laplacian)))
     amounts, misfits = fit_powers(xp.concatenate([scenes[None] * (power[:, None] + _LEAK), white], 1), observed, fixed)
     clear = xp.sum(observed[None] > 3 * (amounts[:, -1:] * laplacian[None] + fixed), 1, dtype=dtype)
     evidence = (misfits[0] - misfits) / (clear.max() + 60)
     # Of the copies that fit about as well, the narrowest does the least harm if it is wrong too.
-    zoom = xp.where(evidence >= 0.92 * evidence.max(), np.array(_ZOOMS, dtype), 1).min()
+    zoom = xp.where(evidence >= 0.85 * evidence.max(), np.array(_ZOOMS, dtype), 1).min()
     # The spectrum of noise that is not white is known only roughly, and could pass for some detail.
-    contradicted = evidence.max() > _CONTRADICTED * (1 + 3 * correlated)
+    contradicted = evidence.max() > _CONTRADICTED * (1 + 7 * correlated + 10 * ~calm + 60 * missing)
     return PSFFit(contradicted, xp.where(contradicted, zoom, 1), evidence.max())
 
 
@@ -75,8 +78,18 @@ def zoomed(psf: AbstractPSF, zoom: Any) -> AbstractPSF:
     return psf.with_stack(xp.moveaxis(stack / stack.sum((2, 3), keepdims=True), 1, 3).reshape(psf.stack.shape))
 
 
-def _periodogram(windows: Any) -> tuple[Any, Any]:
-    """Of the Laplacian, which a hole or a slope disturbs little; and the share of it that is missing."""
+class _Periodogram(NamedTuple):
+    """Of the windows' Laplacian, which a hole or a slope disturbs little."""
+
+    power: Any
+    missing: Any
+    """The share of the pixels."""
+    skewness: Any
+    calm: Any
+    """Whether it is from windows that hold no bright light."""
+
+
+def _periodogram(windows: Any) -> _Periodogram:
     xp = namespace(windows)
     # The taper hides the rim, where this wraps round.
     curvature = 4 * windows - sum(xp.roll(windows, shift, axis) for shift in (-1, 1) for axis in (1, 2))
@@ -93,10 +106,22 @@ def _periodogram(windows: Any) -> tuple[Any, Any]:
         return seen & ~local_maximum(bold & (bends > 1.5 * (local_maximum(known, 5) - local_minimum(known, 5))), 5)
 
     seen = when(bold.any(), without_specks, lambda: seen)
-    spectra = xp.fft.rfft2(curvature * (seen * taper)).reshape(len(windows), -1)
+    seen &= taper > 0
+    for axis in (1, 2):
+        # A bad column or row has the same curvature all along.
+        line = (curvature * seen).sum(axis, keepdims=True) / (seen.sum(axis, curvature.dtype, keepdims=True) + 1e-3)
+        curvature = seen * (curvature - line)
+    tapered = curvature * taper
+    spectra = xp.fft.rfft2(tapered).reshape(len(windows), -1)
     power, missing = spectra.real**2 + spectra.imag**2, (~seen * taper**2).reshape(len(windows), -1).sum(1)
     # Something foreign can give one window more power than all the rest, so none counts for much more than most.
-    totals = power.mean(1)
+    # Judged after the taper, that would favour windows which cut through a bright star, and so smear its spectrum.
+    totals = (curvature**2).reshape(len(windows), -1).mean(1)
     shares = xp.exp(-20 * missing) * (totals > 0) / (1 + safe_divide(totals, 2 * xp.median(totals)) ** 2)
+    # One light far above the range says more of its own quirks than all the rest says of the lens.
+    calm = ~(xp.abs(windows) > 2).reshape(len(windows), -1).any(1)
+    shares = shares * (calm | ~calm.any())
     shares = safe_divide(shares, shares.sum())
-    return product(shares, power).reshape(windows.shape[1], -1), product(shares, missing)
+    squares = tapered**2
+    skew = safe_divide((squares * tapered).mean(), squares.mean() ** 1.5)
+    return _Periodogram(product(shares, power).reshape(windows.shape[1], -1), product(shares, missing), skew, calm.any())

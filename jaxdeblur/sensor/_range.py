@@ -6,6 +6,7 @@ import numpy as np
 
 from ..optics import namespace, product, safe_divide, when
 from ._blocks import FINE, BlockSpectra, quantile, thinned
+from ._noise import Noise
 
 CLIPPING_BAND = 0.015
 """Pixels this close to the clipping level, of the picture's range, are clipped too: compression makes them ripple."""
@@ -45,6 +46,32 @@ def find_range(blocks: Any, step: Any) -> Range:
     # On a ground without noise, the lights are all that there is.
     scale = xp.maximum(when(median - dark <= 1e-6 * (high - low), of_lights, lambda: scale), step)
     return Range(median, xp.where(scale > 0, scale, xp.where(median == 0, 1e-9, xp.abs(median))), step)
+
+
+class DimPart(NamedTuple):
+    """The range of what lies under a `ceiling`, in the solvers' units. The ceiling is in units of this range.
+
+    The errors of restoring something hundreds of times brighter would swamp it, so it is restored again without that.
+    """
+
+    darkest: Any
+    median: Any
+    scale: Any
+    ceiling: Any
+
+
+def find_dim_part(pixels: Any, noise: Noise, possible: bool) -> DimPart:
+    """A part with detail of its own in a sliver of the range, if that is `possible`, or else all but the brightest stars."""
+    xp, values, shares = namespace(pixels), thinned(pixels), np.array([0.15, 0.3, 0.45, 0.6, 0.75], np.float32)
+    levels = quantile(values, xp.isfinite(values), np.concatenate([np.float32([0.005]), shares, shares / 2]))
+    darkest, (tops, medians) = xp.nan_to_num(levels[0], posinf=0), xp.nan_to_num(levels[1:], posinf=0).reshape(2, -1)
+    spans = tops - darkest
+    dim = possible & (spans < 1 / 60) & (spans > 12 * xp.sqrt(noise.variance(tops)) + 1e-5)
+    median = xp.where(dim, medians, -np.inf).max()
+    # Stars are within the networks' experience up to some thousands of times the noise.
+    alone = (0, 1, xp.maximum(8, 2000 * xp.sqrt(noise.typical())))
+    apart = (median, xp.minimum(xp.where(dim, spans, 0).max(), 5 * (median - darkest) + 1e-5), 8)
+    return DimPart(darkest, *(xp.where(dim.any(), *both) for both in zip(apart, alone, strict=True)))
 
 
 def find_clipping(blocks: Any, peak: Peak, spectra: BlockSpectra, span: Range) -> tuple[Any, Any]:

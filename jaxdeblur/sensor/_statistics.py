@@ -16,7 +16,7 @@ from ._padding import find_padding, is_padding
 from ._photon_noise import photon_noise
 from ._psf_fit import WINDOW_COUNT, fit_psf, window_side
 from ._quantisation import compression_noise, rounding_step
-from ._range import CLIPPING_BAND, Peak, Range, find_clipping, find_range
+from ._range import CLIPPING_BAND, DimPart, Peak, Range, find_clipping, find_dim_part, find_range
 from ._response import Response
 
 _CONTRADICTED_ERROR = 0.3
@@ -55,11 +55,20 @@ class Statistics(NamedTuple):
     """The stored value at which shadows are cut off, or minus infinity."""
     padding: Any
     """The stored values of bars, frames and margins: (3, C), with NaN for none."""
+    dim: DimPart
     psf_error: Any
     psf_zoom: Any
     """Below 1 if the PSF has to shrink to fit the picture."""
     contradicted: Any
     evidence: Any
+
+    def of_dim_part(self) -> "Statistics":
+        """With the units of the dim part."""
+        _, median, scale, _ = self.dim
+        units = {"median": self.median + median * self.scale, "scale": scale * self.scale}
+        return self._replace(
+            noise_model=self.noise_model.in_units(median, scale), black=(self.black - median) / scale, **units
+        )
 
 
 def to_solver_units(stored: Any, units: Statistics | Range, response: Response | None) -> Any:
@@ -88,7 +97,8 @@ def _measure(image: Any, known: Known, pedestal: float) -> Statistics:
         span = find_range(light, span.step * known.response.slope(span.median))
     finite = xp.isfinite(stored)
     pixels = xp.clip(to_solver_units(xp.where(finite, stored, 0), span, known.response), -_WILDEST, _WILDEST)
-    spectra = block_spectra(xp.where(finite, pixels, np.nan))
+    pixels = xp.where(finite, pixels, np.nan)
+    spectra = block_spectra(pixels)
     saturation, crush = find_clipping(*constant((stored, picture.peak(), spectra, stored_range)))
     if known.saturation is not None:
         saturation = known.saturation - CLIPPING_BAND * constant(stored_range.scale)
@@ -99,10 +109,11 @@ def _measure(image: Any, known: Known, pedestal: float) -> Statistics:
     black = xp.where(model.gain > 0, model.offset, -np.inf) if known.response is None else -span.median / span.scale
     fit = _judge_psf(picture, *constant((span, saturation, crush, model.typical(), correlated)))
     deviation = _typical_deviation(known, model, spectra, stored_range, span)
+    dim = find_dim_part(*constant((pixels, model)), known.response is None)
     # Crushed shadows are darker than they look, so their level is not that of no light.
     black = xp.where(xp.isfinite(crush), -np.inf, black)
     found = Statistics(
-        span.median, span.scale, deviation, model, correlated, black, saturation, crush, picture.padding, *fit
+        span.median, span.scale, deviation, model, correlated, black, saturation, crush, picture.padding, dim, *fit
     )
     return jax.tree.map(lambda leaf: xp.asarray(leaf, dtype), found)
 
@@ -240,5 +251,7 @@ def _judge_psf(
     )
     brightness = sum(xp.unstack(xp.clip(windows, -_WILDEST, _WILDEST), axis=3)) / windows.shape[3]
     fit = fit_psf(brightness, constant(known.psf), variance.astype(windows.dtype), correlated.astype(windows.dtype))
-    error = xp.where(fit.contradicted, xp.maximum(error, _CONTRADICTED_ERROR), error)
+    error = xp.where(
+        fit.contradicted, xp.maximum(error, xp.minimum(PSF_ERROR + 2 * fit.evidence, _CONTRADICTED_ERROR)), error
+    )
     return error, 1 if exact else fit.zoom, fit.contradicted, fit.evidence
