@@ -1,7 +1,20 @@
 import os
 
 import jax
+import jaxtyping
+import numpy as np
 import pytest
+
+# Every annotation, with its shapes, is checked on every call. NumPy's arrays may stand in for JAX's, as they do in use.
+# The front door and the files are left out: they are given wrong input on purpose, and must answer it themselves.
+jaxtyping.Array = jax.Array | np.ndarray
+jaxtyping.install_import_hook(
+    [
+        f"jaxdeblur.{name}"
+        for name in ("optics", "sensor", "inverse", "priors", "solvers", "matching", "estimation", "training")
+    ],
+    "beartype.beartype(conf=beartype.BeartypeConf(is_pep484_tower=True))",
+)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -48,12 +48,22 @@ def deblur(
     noise: Annotated[
         float | None, Option(min=0, help="Its deviation, in the file's units. Default: estimated.")
     ] = None,
+    gain: Annotated[float | None, Option(min=0, help="How much one photon raises a pixel. Default: estimated.")] = None,
+    offset: Annotated[float | None, Option(help="With --gain: a pixel's value without light. Default: 0.")] = None,
+    read_noise: Annotated[float | None, Option(min=0, help="With --gain: that pixel's deviation. Default: 0.")] = None,
+    psf_error: Annotated[
+        float | None, Option(min=0, max=1, help="How far the PSF may be off; 0 if exact. Default: judged.")
+    ] = None,
     saturation: Annotated[float | None, Option(help="The clipping level, in the file's units; inf for none.")] = None,
     mask: Annotated[Path | None, Option(help="A picture that is black where pixels are to be ignored.")] = None,
     channels: Annotated[
         Literal["colour", "independent"] | None, Option(help="Restore channels jointly or alone.")
     ] = None,
+    find_foreign: Annotated[bool, Option(help="Look for hot pixels, bars, captions and the like.")] = True,
     light: Light = "stored",
+    response: Annotated[
+        str | None, Option(help="The tone curve, whatever the file says: linear, srgb or a gamma.")
+    ] = None,
     depth: Depth = None,
     suffix: Annotated[
         str | None, Option(help="The format for a folder's outputs, such as .tif. Default: each input's.")
@@ -76,7 +86,13 @@ def deblur(
 
         def set_up() -> _restoring.Settings:
             _runtime.start(share)
-            plain = {"noise": noise, "saturation": saturation, "channels": channels, "light": light, "depth": depth}
+            plain = {"saturation": saturation, "channels": channels, "light": light, "depth": depth}
+            plain |= {
+                "psf_error": psf_error,
+                "find_foreign": find_foreign,
+                "response": _restoring.parse_response(response),
+            }
+            plain["noise"] = _restoring.parse_noise(noise, gain, offset, read_noise)
             return _restoring.Settings.read(psf, expanded(example), method, model, passes, mask, **plain)
 
         if not _batch.run(plan, set_up, json=json):

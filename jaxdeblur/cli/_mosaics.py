@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from ..optics import PSFGrid
+from ..optics import PSFGrid, as_psf
 
 _HALVING = np.array([-1, 0, 9, 16, 9, 0, -1]) / 16
 """Shares a tap at an odd offset among the even ones, and unlike plain averaging does not widen the PSF."""
@@ -23,18 +23,13 @@ def joined(colours: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 
 def halved(psf: np.ndarray | PSFGrid) -> np.ndarray | PSFGrid:
     """The PSF as one colour's samples see it."""
-    if isinstance(psf, PSFGrid):
-        return PSFGrid(_halved(np.asarray(psf.kernels), 2))
-    return _halved(psf, 0)
-
-
-def _halved(kernels: np.ndarray, first_axis: int) -> np.ndarray:
-    if kernels.ndim > first_axis + 2:
+    kernels = np.asarray(as_psf(psf).stack)
+    if kernels.ndim > 3:
         raise ValueError("a mosaic of colour filters takes one PSF for all its colours; give a grey one")
-    for axis in first_axis, first_axis + 1:
+    for axis in 1, 2:
         centre, after = kernels.shape[axis] // 2, (kernels.shape[axis] - 1) // 2
         reach = 2 * (centre // 2 + 1)
         margins = [(reach - centre, reach - after) if n == axis else (0, 0) for n in range(kernels.ndim)]
         smooth = ndimage.convolve1d(np.pad(kernels.astype(np.float64), margins), _HALVING, axis, mode="constant")
         kernels = smooth.take(range(0, 2 * reach + 1, 2), axis)
-    return kernels.clip(0)
+    return as_psf(psf).with_stack(kernels.clip(0)).public()

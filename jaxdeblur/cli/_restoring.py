@@ -6,19 +6,22 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 
 from .. import files
 from ..devices import overlapped
-from ..optics import PSFGrid, prepare_psf
+from ..optics import PSFGrid, as_psf, prepare_psf
 from ..optics import psf as shapes
 from ..pipeline import Result, choose, deblur, load, solver_for
+from ..sensor import Noise, Response
 from ..solvers import AbstractSolver, Unrolled
 from . import _mosaics
 from ._views import View, curve_to_undo, in_light
 
 _SHAPES = {"gaussian": shapes.gaussian, "disc": shapes.disc, "disk": shapes.disc, "motion": shapes.motion}
 _UNCHANGED = "Left unchanged"
+_LEVELS = ("image", "noise", "noise_model")
 _THUMBNAIL = 256
 """A page larger than this is a picture, and a PSF that does not fit in it is an error."""
 
@@ -34,12 +37,31 @@ def parse_psf(text: str) -> np.ndarray | PSFGrid:
                 f"--psf {text}: write gaussian:SIGMA, disc:RADIUS or motion:LENGTH,DEGREES ({error})"
             ) from error
     psf = files.read_psf(Path(text))
-    kernel = psf.kernels[0, 0] if isinstance(psf, PSFGrid) else psf
     try:
-        prepare_psf(psf, kernel.shape)
+        prepare_psf(psf, as_psf(psf).stack.shape[1:])
     except ValueError as error:
         raise ValueError(f"{text}: {error}") from error
     return psf
+
+
+def parse_noise(
+    deviation: float | None, gain: float | None, offset: float | None, read: float | None
+) -> float | Noise | None:
+    if (gain, offset, read) == (None, None, None):
+        return deviation
+    if deviation is not None or gain is None:
+        raise ValueError("give either --noise, or --gain with any of --offset and --read-noise")
+    model = Noise(gain=gain, offset=offset or 0, read=read or 0)
+    model.check()
+    return model
+
+
+def parse_response(text: str | None) -> Any:
+    if text is None:
+        return None
+    response = float(text) if text.replace(".", "", 1).isdecimal() else text.lower()
+    Response.named(response)
+    return response
 
 
 def check_replaceable(path: Path, force: bool) -> None:
@@ -70,7 +92,10 @@ class Settings:
     examples: list[Path]
     solver: AbstractSolver
     mask: np.ndarray | None
-    noise: float | None
+    noise: float | Noise | None
+    psf_error: float | None
+    response: files.Curve | None
+    find_foreign: bool
     saturation: float | None
     channels: Any
     light: str
@@ -105,12 +130,14 @@ class Settings:
 
     def restore(self, picture: files.Picture, advance: Callable[[float], None]) -> tuple[files.Picture, dict[str, Any]]:
         """The restored picture, and what was found, for the report."""
-        curve, count = curve_to_undo(picture, self.light), len(picture.pages)
+        count = len(picture.pages)
 
         def restore_page(number: int) -> tuple[files.Page, dict[str, Any]]:
-            view = View.of(picture.pages[number], curve)
+            view = View.of(picture.pages[number])
             if reason := self._reason_to_leave(view, alone=count == 1):
-                return view.page, self._findings(Result(view.values, np.ones((1, 1)), np.zeros(()), notes=(reason,)))
+                none = np.zeros(())
+                left = Result(view.values, np.ones((1, 1)), none, Noise(), none, notes=(reason,), verdict="sharp")
+                return view.page, self._findings(left)
             result = self._deblur(view, picture, lambda done, total: advance((number + done / total) / count))
             advance((number + 1) / count)
             findings = self._findings(result)
@@ -131,7 +158,7 @@ class Settings:
         if (not alone or view.weights is not None) and view.is_blank:
             return f"{_UNCHANGED}: it is blank."
         if not alone and self.psf is not None:
-            size = self.psf.kernels.shape[2:4] if isinstance(self.psf, PSFGrid) else self.psf.shape[:2]
+            size = as_psf(self.psf).sides
             if min(view.values.shape[:2]) <= _THUMBNAIL and np.any(np.greater(size, view.values.shape[:2])):
                 return f"{_UNCHANGED}: it is smaller than the PSF."
         return None
@@ -141,45 +168,48 @@ class Settings:
         if page.mosaic:
             values, mask = _mosaics.split(values), None if mask is None else _mosaics.split(np.squeeze(mask))
             psf = None if psf is None else _mosaics.halved(psf)
-        saturation = self.saturation
-        if saturation is not None and np.isfinite(saturation):
-            saturation = in_light(np.asarray(saturation), page.white, view.curve)
+        response = self.response or curve_to_undo(picture, self.light)
+        # `deblur` takes white from the type, which is wrong for 10 or 12 bits in 16, and for levels held as floats.
+        curve = Response.named(response, values.dtype)
+        unit = 1 if curve is None or curve.white == page.white else np.float32(page.white)
+        noise, saturation = jax.tree.map(lambda level: level / unit, (self.noise, self.saturation))
         result = deblur(
-            values,
+            values if unit == 1 else values / unit,
             psf,
-            examples=ExampleFiles(self.examples, linear=view.curve is not None, inks=page.cmyk),
+            examples=ExampleFiles(self.examples, inks=page.cmyk),
             method=self.solver,
-            noise=self.noise,
+            noise=noise,
             saturation=saturation,
             mask=mask,
             channels="independent"
             if page.mosaic
             else self.channels or ("independent" if picture.independent else None),
             progress=progress,
+            psf_error=self.psf_error,
+            response=response,
+            find_foreign=self.find_foreign,
         )
+        if unit != 1:
+            levels = {name: jax.tree.map(lambda level: level * unit, getattr(result, name)) for name in _LEVELS}
+            result = dataclasses.replace(result, **levels)
         if page.mosaic:
             return dataclasses.replace(result, image=_mosaics.joined(np.asarray(result.image), page.pixels.shape))
         return result
 
     def _findings(self, result: Result) -> dict[str, Any]:
-        kernel = np.asarray(result.psf.kernels if isinstance(result.psf, PSFGrid) else result.psf)
-        psf = {"estimated": self.psf is None, "shape": kernel.shape}
+        kernel, model = np.asarray(as_psf(result.psf).table), result.noise_model
+        psf = {"estimated": self.psf is None, "shape": kernel.shape, "error": np.asarray(result.psf_error).tolist()}
         return {
             "noise": np.asarray(result.noise).tolist(),
+            "noise_model": {name: np.asarray(getattr(model, name)).tolist() for name in ("gain", "offset", "read")},
             "psf": psf | ({"values": kernel.astype(float).round(7).tolist()} if self.psf is None else {}),
             "examples": [
                 {"file": str(self.examples[use.index]), "coverage": use.coverage, "note": use.note}
                 for use in result.examples
             ],
             "notes": list(result.notes),
-            "verdict": _verdict(result),
+            "verdict": "unchanged" if result.verdict == "sharp" else result.verdict,
         }
-
-
-def _verdict(result: Result) -> str:
-    if any(note.startswith(_UNCHANGED) for note in result.notes):
-        return "unchanged"
-    return "doubtful" if any("doubtful" in note for note in result.notes) else "restored"
 
 
 def _summary(planes: Sequence[dict[str, Any]]) -> dict[str, Any]:

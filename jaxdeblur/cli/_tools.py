@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from .. import files
-from ..optics import blur, crop_like
+from ..optics import as_psf, blur, crop_like
 from ..optics import psf as shapes
 from ._restoring import ExampleFiles, check_replaceable, history_line, parse_psf
 from ._terminal import progress_bar, say
-from ._views import View, curve_to_undo
+from ._views import View, curve_to_undo, in_light
 
 
 def write_psf(
@@ -33,8 +33,8 @@ def write_psf(
     if grid is not None and not (cells and output.suffix.lower() == ".npy"):
         raise ValueError("--grid takes ROWSxCOLUMNS, such as 3x4, and needs an output that ends in .npy")
     picture = files.read_picture(source)
-    view = View.of(picture.pages[0], curve_to_undo(picture, light))
-    pixels, linear = view.values, view.curve is not None
+    view, curve = View.of(picture.pages[0]), curve_to_undo(picture, light)
+    pixels, linear = in_light(view.values, view.page.white, curve), curve is not None
     if measured:
         if len(picture.pages) > 1:
             raise ValueError(
@@ -52,7 +52,7 @@ def write_psf(
                 grid=(int(cells[1]), int(cells[2])) if cells else None,
             )
     files.write_psf(output, psf)
-    unblurred = isinstance(psf, np.ndarray) and np.count_nonzero(psf) == 1
+    unblurred = np.count_nonzero(as_psf(psf).stack) == 1
     say(f"{source} -> {output}" + (": no blur was found, so the PSF is one point" if unblurred else ""))
 
 

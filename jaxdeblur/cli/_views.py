@@ -1,4 +1,4 @@
-"""Between a file's page and the array that is restored: light, transparency and missing data."""
+"""Between a file's page and the array that is restored: transparency and missing data."""
 
 import dataclasses
 
@@ -31,13 +31,12 @@ class View:
     """A page as `deblur` should see it."""
 
     page: files.Page
-    curve: files.Curve | None
     values: np.ndarray
     weights: np.ndarray | None
     """Of the shape of `values`, or None if every pixel is of the scene."""
 
     @staticmethod
-    def of(page: files.Page, curve: files.Curve | None) -> "View":
+    def of(page: files.Page) -> "View":
         values, weights = page.pixels, None
         if page.alpha is not None and page.alpha.min() < page.white:
             cover = _like(np.nan_to_num(page.alpha / np.float32(page.white)).clip(0, 1), values)
@@ -52,7 +51,7 @@ class View:
             # What is hidden must not sway even the estimates of the picture's range and clipping level.
             seen = values[weights > 0]
             values = np.where(weights > 0, values, np.sort(seen[:: len(seen) // 1000 + 1])[min(len(seen), 1000) // 4])
-        return View(page, curve, in_light(values, page.white, curve), weights)
+        return View(page, values, weights)
 
     @property
     def is_blank(self) -> bool:
@@ -69,8 +68,7 @@ class View:
 
     def page_with(self, restored: np.ndarray) -> files.Page:
         """The page with these values. Pixels that are not of the scene stay as they were."""
-        white = np.float32(self.page.white)
-        pixels = restored if self.curve is None else files.from_linear(restored / white, self.curve) * white
+        white, pixels = np.float32(self.page.white), restored
         if self.weights is None:
             return dataclasses.replace(self.page, pixels=pixels)
         if self.page.premultiplied:

@@ -6,10 +6,9 @@ from typing import Any
 
 import equinox as eqx
 import jax
-import numpy as np
 
 _KEPT = 12
-"""Compilations for each function. One solve holds some 20 MB and 400 memory maps, of which a process may have 65,530."""
+"""Compilations for each function. Each holds some 20 MB and 400 memory maps, of which a process may have 65,530."""
 
 
 def compiled_for_few_shapes(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -27,6 +26,6 @@ def compiled_for_few_shapes(function: Callable[..., Any]) -> Callable[..., Any]:
         leaves, structure = jax.tree.flatten(arguments)
         arrays = [leaf if eqx.is_array(leaf) else None for leaf in leaves]
         static = tuple(None if array is not None else leaf for leaf, array in zip(leaves, arrays, strict=True))
-        return compiled(static, structure, tuple(map(np.shape, arrays)))(arrays)
+        return compiled(static, structure, tuple(getattr(array, "shape", None) for array in arrays))(arrays)
 
     return call

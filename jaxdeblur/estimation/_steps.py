@@ -19,7 +19,7 @@ def alternate(
     kernel: Float[Array, "n n"],
     edge_costs: Float[Array, " rounds"],
     fit: Fit,
-    recentre: bool = True,
+    recentre: ArrayLike = True,
 ) -> tuple[Array, Array]:
     """Alternate an L0 restoration with a kernel fit. NaN marks unseen pixels.
 

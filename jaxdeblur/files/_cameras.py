@@ -11,11 +11,11 @@ from typing import IO, Any
 import numpy as np
 import tifffile
 
+from ..sensor import from_linear
 from . import _exif
 from ._boxes import boxes
 from ._directories import EXIF, GPS, LONG, MAKER_NOTE, UNDEFINED, Tag, read_directory
 from ._jpeg import jpeg_metadata
-from ._light import from_linear
 from ._metadata import Metadata, bare_exif
 from ._picture import Page, Picture, check_size
 from ._printing import complaints

@@ -5,7 +5,7 @@ They are packed from the lowest bit up. Most numbers are two bits that choose am
 
 from typing import NamedTuple
 
-from ._light import Curve
+from ..sensor import Curve
 from ._profiles import Cicp, stated_curve
 
 _Choices = tuple[tuple[int, int], ...]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..pipeline import MAX_PIXELS
-from ._light import Curve
+from ..sensor import Curve
 from ._metadata import Metadata
 
 

@@ -5,7 +5,7 @@ import re
 import imagecodecs
 import numpy as np
 
-from ._light import Curve, to_linear
+from ..sensor import Curve, to_linear
 
 Cicp = tuple[int, int]
 """The codes of the primaries and of the tone curve."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..optics import PSFGrid
+from ..optics import PSFGrid, as_psf
 from ..storage import replacing
 from ._fitting import without_inks
 from ._formats import BY_SUFFIX, suffix_of
@@ -42,7 +42,7 @@ def read_psf(path: Path) -> np.ndarray | PSFGrid:
 def write_psf(path: Path, psf: np.ndarray | PSFGrid) -> None:
     """As numbers that sum to one, or, in a format of whole numbers, with the peak at white."""
     suffix = path.suffix.lower()
-    kernel = np.asarray(psf.kernels if isinstance(psf, PSFGrid) else psf, np.float32)
+    kernel = np.asarray(as_psf(psf).table, np.float32)
     if suffix in TEXT:
         with replacing(path) as temporary:
             np.savetxt(temporary, kernel, "%.8g", "," if suffix == ".csv" else "\t")

@@ -1,6 +1,6 @@
 """Control flow for code that runs in NumPy on concrete values and in JAX on traced ones.
 
-A picture's statistics take hundreds of small steps. NumPy runs them in milliseconds, where XLA would compile for seconds.
+A picture's statistics take hundreds of small steps. NumPy runs them in milliseconds; XLA compiles them for seconds.
 """
 
 from collections.abc import Callable
@@ -16,7 +16,7 @@ Value = TypeVar("Value")
 
 
 def when(condition: Any, then: Callable[[], Value], otherwise: Callable[[], Value]) -> Value:
-    """`then` is run only if it is needed, and with a concrete `condition` is not even compiled. `otherwise` is cheap."""
+    """`then` runs only if it is needed, and under a concrete `condition` is not even compiled. `otherwise` is cheap."""
     if is_concrete(condition):
         return then() if condition else otherwise()
 

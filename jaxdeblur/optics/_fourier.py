@@ -25,7 +25,7 @@ def from_spectrum(spectrum: Array, grid: Shape) -> Array:
 
 
 def transfer(kernel: Array, grid: Shape) -> Array:
-    """The spectrum of circular convolution with `kernel`, whose last axes are the grid's and centred at `shape // 2`."""
+    """The spectrum of circular convolution with `kernel`, over its last axes and centred at `shape // 2`."""
     sides = kernel.shape[-len(grid) :]
     margins = [(0, whole - side) for whole, side in zip(grid, sides, strict=True)]
     padded = jnp.pad(kernel, [(0, 0)] * (kernel.ndim - len(grid)) + margins)

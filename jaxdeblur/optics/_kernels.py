@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -23,15 +23,20 @@ class AbstractPSF(eqx.Module):
     def stack(self) -> Any:
         """Every kernel as it was given: (nodes, h, w), or (nodes, h, w, C)."""
 
+    @property
     @abc.abstractmethod
-    def with_stack(self, stack: Any) -> Self: ...
+    def table(self) -> Any:
+        """The one array that a file holds of it."""
+
+    @abc.abstractmethod
+    def with_stack(self, stack: Any) -> "AbstractPSF": ...
 
     @abc.abstractmethod
     def on_grid(self, grid: Shape, frame: tuple[slice, ...], dtype: np.dtype) -> AbstractBlur:
         """The operator on a circular grid in which the picture occupies `frame`."""
 
     @abc.abstractmethod
-    def for_crop(self, origin: Sequence[int], sides: Sequence[int], shape: Shape) -> Self:
+    def for_crop(self, origin: Sequence[int], sides: Sequence[int], shape: Shape) -> "AbstractPSF":
         """As seen by a crop of a picture of `shape`. Crops of one size get arrays of one size."""
 
     @abc.abstractmethod
@@ -52,10 +57,10 @@ class AbstractPSF(eqx.Module):
         kernels = namespace(stack).moveaxis(stack.reshape(*stack.shape[:3], -1), -1, 1).astype(float_dtype(stack))
         return kernels / kernels.sum((-2, -1), keepdims=True)
 
-    def channels(self, part: slice) -> Self:
+    def channels(self, part: slice) -> "AbstractPSF":
         return self.with_stack(self.stack[..., part]) if self.stack.ndim == 4 else self
 
-    def resized(self, sides: Shape) -> Self:
+    def resized(self, sides: Shape) -> "AbstractPSF":
         return self.with_stack(resized(self.stack, sides, axis=1))
 
     def mean_kernel(self) -> np.ndarray:
@@ -70,13 +75,17 @@ class UniformPSF(AbstractPSF):
     def stack(self) -> Any:
         return self.kernel[None]
 
+    @property
+    def table(self) -> Any:
+        return self.kernel
+
     def with_stack(self, stack: Any) -> "UniformPSF":
         return UniformPSF(stack[0])
 
     def on_grid(self, grid: Shape, frame: tuple[slice, ...], dtype: np.dtype) -> AbstractBlur:
         return UniformBlur(jnp.asarray(self.normalised()[0], dtype), grid)
 
-    def for_crop(self, origin: Sequence[int], sides: Sequence[int], shape: Shape) -> Self:
+    def for_crop(self, origin: Sequence[int], sides: Sequence[int], shape: Shape) -> "AbstractPSF":
         return self
 
     def coarseness(self) -> float:
@@ -109,6 +118,10 @@ class PSFGrid(AbstractPSF):
     @property
     def stack(self) -> Any:
         return self.kernels.reshape(-1, *self.kernels.shape[2:])
+
+    @property
+    def table(self) -> Any:
+        return self.kernels
 
     def with_stack(self, stack: Any) -> "PSFGrid":
         return PSFGrid(stack.reshape(*self.kernels.shape[:2], *stack.shape[1:]), window=self.window)

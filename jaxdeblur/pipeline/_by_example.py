@@ -85,7 +85,10 @@ def place_examples(
         indices = matching.shortlist(overview, (_read(examples, index, channel) for index in indices), SHORTLIST)
     pictures = {}
     for index in indices:
-        picture = matching.normalised(matching.brightness(_read(examples, index, channel)))
+        picture, response = _read(examples, index, channel), problem.known.response
+        if response is not None:
+            picture = response.for_type(picture.dtype).to_light(picture)
+        picture = matching.normalised(matching.brightness(picture))
         notes[index] = _objection(picture, problem)
         if not notes[index]:
             pictures[index] = picture

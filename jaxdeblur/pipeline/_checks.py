@@ -26,7 +26,7 @@ def real_array(value: Any, name: str) -> Array | np.ndarray:
 
 def checked_picture(value: Any, name: str = "the image", *, axes_known: bool = False) -> Array | np.ndarray:
     image = real_array(value, name)
-    shape = image.shape
+    shape: Any = image.shape
     many_channels = len(shape) == 3 and shape[2] > max(4, min(*shape[:2], max(16, min(shape[:2]) / 4)))
     if len(shape) > 3 or (many_channels and not axes_known):
         raise ValueError(

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike
 
 from ..optics import PSF, as_psf, float_dtype, is_concrete, prepare_psf
-from ..sensor import Known, Noise, Response, Statistics
+from ..sensor import Curve, Known, Noise, Response, Statistics
 from ..solvers import AbstractSolver
 from . import _checks as checks
 from ._axes import by_planes
@@ -33,7 +33,7 @@ def deblur(
     progress: Progress | None = None,
     axes: str | None = None,
     psf_error: ArrayLike | None = None,
-    response: Literal["linear", "srgb"] | float | None = None,
+    response: Curve | None = None,
     find_foreign: bool = True,
 ) -> Result:
     """Remove blur from a picture. Given a PSF and no examples, it works under `jit`, `vmap` and `grad`.
@@ -56,8 +56,8 @@ def deblur(
             colours. Each picture of the stack, and each channel along C, is restored on its own.
         psf_error: how far the PSF may be off, as a share of the contrast that it acts on: 0 for an exact one. By
             default it is judged from how well the picture fits it.
-        response: the tone curve of the stored values: "linear", which is the default, "srgb", or a gamma. Black is 0,
-            and white is 1 for floats and the largest value of an integer type.
+        response: the tone curve of the stored values: "linear", which is the default, "srgb", "pq", "hlg" or a gamma.
+            Black is 0, and white is 1 for floats and the largest value of an integer type.
         find_foreign: False keeps every pixel that `mask` does, even if the PSF could not have made it.
 
     Example:
@@ -85,7 +85,7 @@ def deblur(
 
 def _checked_problem(picture: Array | np.ndarray, given: Known, response: Any, find_foreign: bool) -> Problem:
     picture = picture.reshape(*picture.shape[:2], -1)
-    curve = Response.named(response, np.iinfo(picture.dtype).max if picture.dtype.kind in "iu" else 1.0)
+    curve = Response.named(response, picture.dtype)
     pedestal = 0.0 if curve is not None else _pedestal(picture)
     noise = None if given.noise is None else checks.checked_noise(given.noise, picture.shape)
     saturation = None if given.saturation is None else checks.checked_saturation(given.saturation) - pedestal

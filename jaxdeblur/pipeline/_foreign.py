@@ -1,6 +1,5 @@
 """Marking a tile's foreign pixels. Most pictures have none, and never pay for the search or for compiling it."""
 
-
 import jax
 import jax.numpy as jnp
 import numpy as np

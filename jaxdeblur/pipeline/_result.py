@@ -68,9 +68,9 @@ def notes_on_psf(psf: AbstractPSF, found: Statistics) -> tuple[tuple[str, ...], 
     notes, contradicted = [], is_concrete(found) and bool(np.any(found.contradicted))
     if contradicted:
         zoom = float(np.min(found.psf_zoom))
-        used = f"A copy {zoom:.0%} as wide was used" if 0.1 < zoom < 1 else "It was trusted less"
+        used = f"A copy {zoom:.0%} as wide was used" if zoom < 1 else "It was trusted less"
         notes.append(
-            f"The PSF does not fit: the picture has detail that it would have removed. {used}, so the result is gentle. "
+            f"The PSF does not fit: the picture has detail that it would have removed. {used}. "
             "Check the PSF's size, or leave it out to have it estimated."
         )
     if is_concrete(found, psf):

@@ -121,7 +121,9 @@ def _fit(
     return GMM(moments.log_weights, moments.means * scale + centre, factors * scale.T[None])
 
 
-def _expect(moments: _Moments, chunks: Array, masks: Array, hard: Array | bool) -> Float[Array, "K D+1 D+1"]:
+def _expect(
+    moments: _Moments, chunks: Array, masks: Array, hard: Array | bool
+) -> Float[Array, "K augmented augmented"]:
     """Σ_n r_nk [v_n, 1][v_n, 1]ᵀ. The same features give the responsibilities r and these sums."""
     coefficients = whiten(*moments).coefficients()
 
@@ -141,7 +143,7 @@ def _expect(moments: _Moments, chunks: Array, masks: Array, hard: Array | bool) 
     return jnp.moveaxis(packed[np.maximum(position, position.T)], -1, 0)
 
 
-def _maximise(statistics: Float[Array, "K D+1 D+1"], enabled: Array, ridge: Array) -> _Moments:
+def _maximise(statistics: Float[Array, "K augmented augmented"], enabled: Array, ridge: Array) -> _Moments:
     counts = statistics[:, -1, -1]
     averages = statistics / counts[:, None, None]
     means, squares = averages[:, -1, :-1], averages[:, :-1, :-1]
@@ -154,7 +156,7 @@ def _maximise(statistics: Float[Array, "K D+1 D+1"], enabled: Array, ridge: Arra
     return _Moments(jax.nn.log_softmax(jnp.where(enabled, jnp.log(counts), ABSENT)), means, covariances)
 
 
-def _second_moments(moments: _Moments) -> Float[Array, "K D+1 D+1"]:
+def _second_moments(moments: _Moments) -> Float[Array, "K augmented augmented"]:
     affine = jnp.pad(moments.means, ((0, 0), (0, 1)), constant_values=1)
     return jnp.pad(moments.covariances, ((0, 0), (0, 1), (0, 1))) + affine[:, :, None] * affine[:, None, :]
 

@@ -9,7 +9,7 @@ import numpy as np
 import scipy
 from jaxtyping import Array, Float
 
-from ..optics import frequencies
+from ..optics import Shape, frequencies
 
 _TABLE_STEP = 0.5
 
@@ -25,7 +25,7 @@ def filter_responses(filters: Float[Array, "I n n"], planes: Float[Array, "C H W
     return jnp.matmul(taps, copies.reshape(size**2, -1), precision="highest").reshape(-1, *planes.shape)
 
 
-def dct_atoms(size: int) -> Float[np.ndarray, "n*n n*n-1"]:
+def dct_atoms(size: int) -> Float[np.ndarray, "pixels atoms"]:
     """U: the orthonormal size × size DCT atoms but the constant one, as columns."""
     basis = np.asarray(scipy.fft.dct(np.eye(size), norm="ortho", axis=0))
     return np.kron(basis, basis)[1:].T
@@ -60,7 +60,7 @@ class FilterPrior(eqx.Module):
     ŵ = exp(log_scale) · shapes, because ŵ itself is far too small for Adam's steps.
     """
 
-    coefficients: Float[Array, "I n*n-1"]
+    coefficients: Float[Array, "I atoms"]
     shapes: Float[Array, "I J"]
     log_scale: Float[Array, ""]
     basis: RadialBasis
@@ -76,7 +76,7 @@ class FilterPrior(eqx.Module):
     def weights(self) -> Float[Array, "I J"]:
         return jnp.exp(self.log_scale) * self.shapes
 
-    def power(self, grid: tuple[int, int]) -> Float[Array, "H W//2+1"]:
+    def power(self, grid: Shape) -> Float[Array, "H F"]:
         """Σ_i |f̂_i|², from the filters' summed autocorrelation and not from an FFT each."""
         filters = self.filters
         size = filters.shape[-1]

@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from ._convolve import convolve
 
-Features = tuple[Float[Array, "H/2 W/2 fine"], Float[Array, "H/4 W/4 coarse"]]
+Features = tuple[Float[Array, "h w fine"], Float[Array, "h//2 w//2 coarse"]]
 
 
 class Convolution(eqx.Module):
@@ -105,22 +105,22 @@ def _cells_of(numbers: Collection[int]) -> np.ndarray:
     return (4 * np.array(list(numbers))[:, None] + np.arange(4)).ravel()
 
 
-def _fold_planes(planes: Float[Array, "C H W"]) -> Float[Array, "H/2 W/2 4*C"]:
+def _fold_planes(planes: Float[Array, "C H W"]) -> Float[Array, "H//2 W//2 4*C"]:
     count, height, width = planes.shape
     cells = planes.reshape(count, height // 2, 2, width // 2, 2)
     return cells.transpose(1, 3, 0, 2, 4).reshape(height // 2, width // 2, 4 * count)
 
 
-def _unfold_planes(features: Float[Array, "h w 4*C"]) -> Float[Array, "C 2*h 2*w"]:
+def _unfold_planes(features: Float[Array, "h w C"]) -> Float[Array, "C//4 2*h 2*w"]:
     height, width, _ = features.shape
     return features.reshape(height, width, -1, 2, 2).transpose(2, 0, 3, 1, 4).reshape(-1, 2 * height, 2 * width)
 
 
-def _fold_features(features: Float[Array, "h w C"]) -> Float[Array, "h/2 w/2 4*C"]:
+def _fold_features(features: Float[Array, "h w C"]) -> Float[Array, "h//2 w//2 4*C"]:
     height, width, _ = features.shape
     return features.reshape(height // 2, 2, width // 2, -1).transpose(0, 2, 1, 3).reshape(height // 2, width // 2, -1)
 
 
-def _unfold_features(features: Float[Array, "h w 4*C"]) -> Float[Array, "2*h 2*w C"]:
+def _unfold_features(features: Float[Array, "h w C"]) -> Float[Array, "2*h 2*w C//4"]:
     height, width, _ = features.shape
     return features.reshape(height, width, 2, -1).transpose(0, 2, 1, 3).reshape(2 * height, 2 * width, -1)

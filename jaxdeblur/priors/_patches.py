@@ -11,7 +11,7 @@ import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Int
 
-from ..optics import apply_filter, frequencies
+from ..optics import Shape, apply_filter, frequencies
 
 MAX_WIDTH, MAX_LAYERS = 32, 6
 
@@ -46,7 +46,7 @@ class PatchShape(eqx.Module):
     def taps(self, layer: int) -> np.ndarray:
         return (np.arange(self.width) - self.width // 2) * 2**layer
 
-    def smoothing(self, grid: tuple[int, int], dtype: DTypeLike) -> list[Array]:
+    def smoothing(self, grid: Shape, dtype: DTypeLike) -> list[Array]:
         """The spectrum S_j of each layer."""
         vertical, horizontal = frequencies(grid, dtype)
         spectra = [jnp.ones((1, 1, 1), dtype)]

@@ -1,5 +1,6 @@
 """Noise, response, model error, foreign pixels, and a picture's statistics."""
 
+from ._curves import Curve, from_linear, to_linear
 from ._foreign import any_suspect, find_bad_lines, find_foreign, find_glare, find_saturated_highlights, in_crowd
 from ._model_error import PSF_ERROR, effective_variance, model_error, typical_noise
 from ._noise import NOISE_FLOOR, Noise
@@ -12,6 +13,7 @@ from ._statistics import Known, Statistics, measure, to_solver_units, to_stored_
 __all__ = [
     "NOISE_FLOOR",
     "PSF_ERROR",
+    "Curve",
     "Known",
     "Noise",
     "Response",
@@ -23,10 +25,12 @@ __all__ = [
     "find_foreign",
     "find_glare",
     "find_saturated_highlights",
+    "from_linear",
     "in_crowd",
     "is_padding",
     "measure",
     "model_error",
+    "to_linear",
     "to_solver_units",
     "to_stored_units",
     "typical_noise",

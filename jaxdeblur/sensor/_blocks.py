@@ -122,7 +122,7 @@ def averaged_noise(taps: np.ndarray) -> np.ndarray:
 
 
 def fit_powers(columns: Any, observed: Any, fixed: Any = 0.0) -> tuple[Any, Any]:
-    """For several models (M, K, F): the non-negative amounts (M, K) that best explain a periodogram (F,), and the misfits.
+    """For models (M, K, F): the non-negative amounts (M, K) that best explain a periodogram (F,), and the misfits.
 
     The misfit is minus the log likelihood, in nats. `fixed` is power that every model has.
     """

@@ -93,10 +93,14 @@ def find_foreign(
         beside = local_maximum(in_crowd(state.foreign), 13)
         allowed = jnp.where(beside, 0.3, 1) * allowed
         excess = jnp.where(
-            (judged | (beside & measured)) & ~state.foreign, residual - allowed - _DEVIATIONS * jnp.sqrt(jnp.mean(left_over**2)) * deviation, 0
+            (judged | (beside & measured)) & ~state.foreign,
+            residual - allowed - _DEVIATIONS * jnp.sqrt(jnp.mean(left_over**2)) * deviation,
+            0,
         )
         # A foreign pixel also spoils the residual around it, and at the PSF's echoes, but by less.
-        worst = (excess > 0) & (residual >= jnp.where(beside, 0.3, 0.65) * local_maximum(jnp.where(excess > 0, residual, 0), 7))
+        worst = (excess > 0) & (
+            residual >= jnp.where(beside, 0.3, 0.65) * local_maximum(jnp.where(excess > 0, residual, 0), 7)
+        )
         new = (worst & (excess > 0.08 * excess.max())).any(0, keepdims=True)
         foreign = state.foreign | new
         kept = (~foreign).astype(pixels.dtype)

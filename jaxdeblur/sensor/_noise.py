@@ -5,7 +5,7 @@ from typing import Any
 import equinox as eqx
 import jax
 import numpy as np
-from jaxtyping import Array, ArrayLike
+from jaxtyping import ArrayLike
 
 from ..optics import is_concrete, namespace
 
@@ -13,7 +13,7 @@ NOISE_FLOOR = 3e-4
 """The least typical noise that solvers assume, of a range of 1. Below it, float32's own errors dominate."""
 
 
-def _number(value: ArrayLike) -> Array | np.ndarray:
+def _number(value: ArrayLike) -> Any:
     # An offset may be a pedestal that float32 cannot hold.
     return (
         value

@@ -57,7 +57,9 @@ def fit_psf(windows: Any, psf: AbstractPSF, variance: Any, correlated: Any) -> P
     power = (4 * power + xp.roll(power, 1, 1) + xp.roll(power, -1, 1)) / 6
     power = ((4 * power[:, :, 1:-1] + power[:, :, 2:] + power[:, :, :-2]) / 6)[:, rows, columns]
     # Points are allowed for only where the picture shows them, or they would excuse any PSF that is too wide.
-    lowest, low = ((observed / scenes[1] / (power[0] + _LEAK))[band].mean() for band in np.split(np.argsort(radii)[:60], [12]))
+    lowest, low = (
+        (observed / scenes[1] / (power[0] + _LEAK))[band].mean() for band in np.split(np.argsort(radii)[:60], [12])
+    )
     scenes = xp.where(((skew > 1.5) | (low > 1.3 * lowest) | (np.arange(3) > 0))[:, None], scenes, 1e-12)
     white = np.broadcast_to(laplacian, (len(_ZOOMS), 1, len(laplacian)))
     amounts, misfits = fit_powers(xp.concatenate([scenes[None] * (power[:, None] + _LEAK), white], 1), observed, fixed)
@@ -124,4 +126,6 @@ def _periodogram(windows: Any) -> _Periodogram:
     shares = safe_divide(shares, shares.sum())
     squares = tapered**2
     skew = safe_divide((squares * tapered).mean(), squares.mean() ** 1.5)
-    return _Periodogram(product(shares, power).reshape(windows.shape[1], -1), product(shares, missing), skew, calm.any())
+    return _Periodogram(
+        product(shares, power).reshape(windows.shape[1], -1), product(shares, missing), skew, calm.any()
+    )

@@ -61,9 +61,9 @@ class DimPart(NamedTuple):
 
 
 def find_dim_part(pixels: Any, noise: Noise, possible: bool) -> DimPart:
-    """A part with detail of its own in a sliver of the range, if that is `possible`, or else all but the brightest stars."""
+    """A part with its own detail in a sliver of the range, if that is `possible`, or all but the brightest stars."""
     xp, values, shares = namespace(pixels), thinned(pixels), np.array([0.15, 0.3, 0.45, 0.6, 0.75], np.float32)
-    levels = quantile(values, xp.isfinite(values), np.concatenate([np.float32([0.005]), shares, shares / 2]))
+    levels = quantile(values, xp.isfinite(values), np.concatenate([np.array([0.005], np.float32), shares, shares / 2]))
     darkest, (tops, medians) = xp.nan_to_num(levels[0], posinf=0), xp.nan_to_num(levels[1:], posinf=0).reshape(2, -1)
     spans = tops - darkest
     dim = possible & (spans < 1 / 60) & (spans > 12 * xp.sqrt(noise.variance(tops)) + 1e-5)

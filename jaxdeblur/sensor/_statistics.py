@@ -60,7 +60,6 @@ class Statistics(NamedTuple):
     psf_zoom: Any
     """Below 1 if the PSF has to shrink to fit the picture."""
     contradicted: Any
-    evidence: Any
 
     def of_dim_part(self) -> "Statistics":
         """With the units of the dim part."""
@@ -239,12 +238,12 @@ def _judge_psf(
     """Its error, the zoom that it needs, and whether the picture contradicts it."""
     known, xp = picture.known, namespace(picture.image)
     if known.psf is None or known.psf_error is not None:
-        return 0 if known.psf_error is None else known.psf_error, 1, 0, 0
+        return 0 if known.psf_error is None else known.psf_error, 1, 0
     # A level of noise given outright says that nothing else is wrong, as when a PSF is being learned.
     exact = known.noise is not None and not isinstance(known.noise, Noise)
     error = 0 if exact else PSF_ERROR + _INTERPOLATION_ERROR * known.psf.coarseness()
     if (side := window_side(known.psf, picture.image.shape)) is None:
-        return error, 1, 0, 0
+        return error, 1, 0
     windows = picture.sample(WINDOW_COUNT, side)
     windows = xp.where(
         (windows < saturation) & (windows > crush), to_solver_units(windows, span, known.response), np.nan
@@ -254,4 +253,4 @@ def _judge_psf(
     error = xp.where(
         fit.contradicted, xp.maximum(error, xp.minimum(PSF_ERROR + 2 * fit.evidence, _CONTRADICTED_ERROR)), error
     )
-    return error, 1 if exact else fit.zoom, fit.contradicted, fit.evidence
+    return error, 1 if exact else fit.zoom, fit.contradicted

@@ -159,10 +159,10 @@ class Unrolled(AbstractSolver):
                 Input.DAMPED_CORRECTION: 2 * damped[0] / unit,
                 Input.TO_BACKGROUND: -height / (1 + jnp.abs(height) / 3),
             }
-            wanted = [Output.RESIDUAL, Output.CORRECTION, Output.DAMPED_CORRECTION, Output.TO_BACKGROUND]
+            wanted: list[int] = [Output.RESIDUAL, Output.CORRECTION, Output.DAMPED_CORRECTION, Output.TO_BACKGROUND]
             to_guide = None if known.guide is None else known.guide.mask * (known.guide.image - current[0])
             if to_guide is not None:
-                inputs[Input.TO_GUIDE] = to_guide / unit
+                inputs[Input.TO_GUIDE] = jnp.asarray(to_guide / unit)
                 wanted.append(Output.TO_GUIDE)
             if len(pixels) == 3:
                 colour = jnp.concatenate([detail[1:], correction[1:], 2 * damped[1:]]) / unit[None]
@@ -178,7 +178,7 @@ class Unrolled(AbstractSolver):
             change += gate(Output.CORRECTION) * correction[0] + gate(Output.DAMPED_CORRECTION) * damped[0]
             if to_guide is not None:
                 change += gate(Output.TO_GUIDE) * to_guide
-            # A ring round a bright star is too deep to cancel by a residual. This gate reaches 1, and so fills it exactly.
+            # A bright star's ring is too deep to cancel by a residual. This gate reaches 1, and so fills it exactly.
             change += jnp.tanh(outputs[Output.TO_BACKGROUND]) * jax.nn.relu(known.background - current[0] - change)
             changes = [change] + [
                 unit * outputs[Output.COLOUR + n - 1]

@@ -92,7 +92,7 @@ def describe(observation: Observation, guide: Guide | None, first: Array) -> Des
 
 
 def _background(brightness: Float[Array, "H W"]) -> Float[Array, "H W"]:
-    """The picture without its bright spots: the sky under the stars. It is an opening, which leaves slopes as they are."""
+    """The picture without its bright spots: the sky under the stars. An opening leaves slopes as they are."""
     rows, columns = (side // _CELL for side in brightness.shape)
     cells = brightness.reshape(1, rows, _CELL, columns, _CELL).mean((2, 4))
 

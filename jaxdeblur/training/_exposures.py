@@ -74,7 +74,8 @@ def camera(rng: Generator, pictures: Sequence[np.ndarray], side: int, channels: 
     """A photo through a camera's tone curve and compression, and back through a curve that is nearly that one."""
     assumed = Response.named("srgb" if rng.random() < 0.6 else rng.uniform(1.5, 2.6))
     assert assumed is not None
-    actual = assumed if rng.random() < 0.5 else Response(assumed.gamma * rng.uniform(0.85, 1.15), assumed.toe)
+    gamma = 2.2 if assumed.name else assumed.gamma
+    actual = assumed if rng.random() < 0.5 else Response(None, gamma * rng.uniform(0.85, 1.15), 1.0)
     shown = np.maximum(_in_channels(rng, scenes.photo(rng, pictures, side), channels), 0) * rng.uniform(0.45, 0.85)
     light = actual.to_light(shown * (1 + rng.choice([0, 3]) * np.maximum(shown - 0.85, 0)))
     if rng.random() < 0.15:

@@ -6,7 +6,7 @@ import struct
 import numpy as np
 from PIL import Image, ImageCms
 
-from jaxdeblur import files
+from jaxdeblur import Noise, files
 from jaxdeblur.cli._restoring import Settings
 from jaxdeblur.pipeline import Result, choose
 from tests.scenes import scene
@@ -73,8 +73,14 @@ def pixels(path):
 
 
 def settings(**changes):
-    plain = dict.fromkeys(("mask", "noise", "saturation", "channels", "depth"))
-    fixed = {"psf": np.ones((1, 1)), "examples": [], "solver": choose("wiener"), "light": "stored"}
+    plain = dict.fromkeys(("mask", "noise", "saturation", "channels", "depth", "psf_error", "response"))
+    fixed = {
+        "psf": np.ones((1, 1)),
+        "examples": [],
+        "solver": choose("wiener"),
+        "light": "stored",
+        "find_foreign": True,
+    }
     return Settings(**plain | fixed | changes)
 
 
@@ -90,9 +96,9 @@ class Spy:
     """Stands in for `deblur`. It gives back floats as that does, after applying `change`, and records its calls."""
 
     def __init__(self):
-        self.calls, self.change, self.notes = [], lambda image: image, ()
+        self.calls, self.change, self.verdict = [], lambda image: image, "restored"
 
     def __call__(self, image, psf, **options):
         self.calls.append({"image": image, "psf": psf} | options)
         restored = self.change(image.astype(np.result_type(image.dtype, np.float32)))
-        return Result(restored, np.ones((1, 1)), np.float32(0), notes=self.notes)
+        return Result(restored, np.ones((1, 1)), np.zeros(()), Noise(), np.zeros(()), verdict=self.verdict)

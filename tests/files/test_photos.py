@@ -89,7 +89,7 @@ def test_a_gain_map_and_a_video_stay_in_step_with_the_picture(tmp_path):
 
 @pytest.mark.parametrize("name", ["b.jpg", "b.JPEG"])
 def test_an_unchanged_photo_keeps_its_bytes(name, spy, tmp_path):
-    spy.notes = ("Left unchanged: it is sharp.",)
+    spy.verdict = "sharp"
     source = camera_jpeg(tmp_path / "a.jpg", 6)
     assert passed(source, name)[0].read_bytes() == source.read_bytes()
     assert Image.open(passed(source, "b.png")[0]).format == "PNG"
@@ -211,15 +211,14 @@ def test_raw_has_a_fixed_exposure_and_is_restored_in_linear_light(spy, tmp_path)
     bright[:4, :4] = 55000
     target, _ = passed(dng(tmp_path / "a.dng", light))
     passed(dng(tmp_path / "b.dng", bright))
-    plain, lit = (call["image"][10:-4, 10:-4, 1] for call in spy.calls)
+    plain, lit = (65535 * files.to_linear(call["image"][10:-4, 10:-4, 1] / 65535) for call in spy.calls)
     np.testing.assert_array_equal(plain, lit)
     assert np.median(plain / light[10:-4, 10:-4]) == pytest.approx(1, abs=0.02)
     with Image.open(target) as written:
         assert "sRGB" in ImageCms.getProfileDescription(io.BytesIO(written.info["icc_profile"]))
         assert (written.getexif()[271], written.getexif()[34855], written.info["xmp"]) == ("Acme", 800, XMP)
-    np.testing.assert_allclose(
-        files.to_linear(tifffile.imread(target) / 65535), spy.calls[0]["image"] / 65535, atol=1e-4
-    )
+    np.testing.assert_array_equal(tifffile.imread(target), spy.calls[0]["image"])
+    assert spy.calls[0]["response"] == "srgb"
 
 
 def test_a_cut_raw_is_refused_in_one_line(tmp_path, capfd):

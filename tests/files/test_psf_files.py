@@ -13,7 +13,9 @@ TABLE = np.array([[0, 0.25, 0.5], [1.5, 2, 0], [0, 0.125, 0]])
 
 
 def assert_reads_as_kernel(path):
-    np.testing.assert_allclose(prepare_psf(files.read_psf(path), (99, 99)), prepare_psf(KERNEL, (99, 99)), atol=1e-5)
+    np.testing.assert_allclose(
+        *(prepare_psf(psf, (99, 99)).kernel for psf in (files.read_psf(path), KERNEL)), atol=1e-5
+    )
 
 
 @pytest.mark.parametrize("suffix", [".npy", ".csv", ".txt", ".fits", ".tif", ".png"])

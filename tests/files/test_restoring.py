@@ -30,7 +30,7 @@ def test_linear_light_follows_the_files_own_curve(gamma, curve, spy, tmp_path):
     Image.fromarray(DEEP).save(source := tmp_path / "a.png", icc_profile=profile)
     assert files.read_picture(source).curve == curve
     np.testing.assert_array_equal(Image.open(passed(source, light="linear")[0]), DEEP)
-    np.testing.assert_allclose(spy.calls[0]["image"] / 65535, files.to_linear(DEEP / 65535, curve), atol=1e-5)
+    assert (spy.calls[0]["response"] or "linear") == curve
 
 
 def test_hidden_colour_does_not_reach_the_visible(tmp_path):

@@ -1,11 +1,13 @@
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
+import scipy.ndimage
 import scipy.signal
 
 import jaxdeblur
 from jaxdeblur import Observation, PSFGrid, data_step, psf
-from jaxdeblur.optics import gradient_power
+from jaxdeblur.optics import Measurements, UniformBlur, gradient_power, to_spectrum
 
 
 @pytest.mark.parametrize("shape", [(3, 3), (4, 6), (1, 5), (5, 2, 3)])
@@ -94,3 +96,30 @@ def test_a_measured_bead_gives_its_psf(oversample):
     centre, spread = moments(kernel)
     np.testing.assert_allclose(centre, 0, atol=0.03)
     np.testing.assert_allclose(spread, 4 * np.eye(2), atol=0.3)
+
+
+def test_a_volume_is_blurred_and_solved_like_a_picture(x64):
+    rng, grid = np.random.default_rng(4), (4, 6, 5)
+    kernel, (pixels, mean), weight = (
+        rng.random((3, 3, 3)),
+        rng.random((2, 1, *grid)),
+        rng.choice([0, 0.4, 1], (1, *grid)),
+    )
+    operator = UniformBlur(jnp.asarray(kernel[None] / kernel.sum()), grid)
+    identity = np.eye(pixels.size).reshape(-1, *grid)
+    blur = np.array([scipy.ndimage.convolve(point, kernel / kernel.sum(), mode="wrap").ravel() for point in identity]).T
+    np.testing.assert_allclose(np.ravel(operator(jnp.asarray(pixels))), blur @ pixels.ravel(), atol=1e-12)
+    weighted = blur.T * weight.ravel()
+    expected = np.linalg.solve(
+        weighted @ blur + 0.05 * np.eye(pixels.size), weighted @ pixels.ravel() + 0.05 * mean.ravel()
+    )
+    data = Measurements(jnp.asarray(pixels), jnp.asarray(weight))
+    solved = operator.solve(data, to_spectrum(jnp.asarray(mean), 3), jnp.full((1, 1, 1, 1), 0.05), data.pixels, 60)
+    np.testing.assert_allclose(np.ravel(solved.planes), expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("function", [jaxdeblur.blur, jaxdeblur.blur_adjoint, jaxdeblur.crop_like])
+@pytest.mark.parametrize(("shape", "remedy"), [((20,), "one row"), ((2, 20, 20, 3), "vmap")])
+def test_what_is_not_a_picture_is_refused(function, shape, remedy):
+    with pytest.raises(ValueError, match=remedy):
+        function(np.ones(shape), psf.disc(1))

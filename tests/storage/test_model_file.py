@@ -39,7 +39,7 @@ def test_format_version_1_stays_readable(tmp_path):
 @pytest.mark.parametrize(
     ("model", "arrays", "version", "cause"),
     [
-        (mixture(), ARRAYS, 2, "version 2"),
+        (mixture(), ARRAYS, 3, "version 3"),
         ({"module": "os.system", "fields": {}}, {}, 1, "unknown kind"),
         (mixture(), ARRAYS | {"means": np.ones((1, 3))}, 1, "needs logits"),
         (mixture(), ARRAYS | {"means": np.full((1, 2), np.nan)}, 1, "not finite"),

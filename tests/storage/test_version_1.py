@@ -54,6 +54,14 @@ def restore(case, inputs):
     return np.asarray(CASES[case]()(jd.Observation(image, inputs["psf"], noise=inputs["noise"]), *hints).image)
 
 
+def holds(leaf, array):
+    """Whether it is the array, or the array followed by the zeros that a migration adds."""
+    margins = np.subtract(np.shape(leaf), array.shape) if np.ndim(leaf) == array.ndim else np.array([-1])
+    return (margins >= 0).all() and np.array_equal(
+        leaf, np.pad(array, [(0, n) for n in margins]) if array.ndim else array
+    )
+
+
 def test_there_is_a_file_of_each_kind():
     assert len(FILES) == 28
 
@@ -65,7 +73,7 @@ def test_every_array_and_setting_survives(path):
         fields = json.loads(file.metadata()["jaxdeblur"])["model"]["fields"]
         arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     leaves = jax.tree.leaves(model)
-    assert [name for name, array in arrays.items() if not any(np.array_equal(array, leaf) for leaf in leaves)] == []
+    assert [name for name, array in arrays.items() if not any(holds(leaf, array) for leaf in leaves)] == []
     settings = {name: value for name, value in fields.items() if isinstance(value, int | float)}
     assert {name: getattr(model, name) for name in settings} == settings
 

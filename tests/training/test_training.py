@@ -16,7 +16,7 @@ def test_samples_are_finite_and_their_psfs_sum_to_one():
     rng = np.random.default_rng(0)
     for number in range(300):
         sample = draw_sample(rng, PICTURES, 64, 1 + 2 * (number % 2), 31)
-        assert all(np.isfinite(field).all() for field in sample)
+        assert all(np.isfinite(field).all() for field in jax.tree.leaves(sample._replace(black=0)))
         assert sample.psf.sum() == pytest.approx(1, abs=1e-4)
         assert 0 <= sample.weight.min() <= sample.weight.max() <= 1
 
