@@ -19,7 +19,7 @@ import suites
 import synthetic
 
 import jaxdeblur as jd
-from jaxdeblur import files, matching
+from jaxdeblur import matching
 
 
 def captures(args: argparse.Namespace) -> None:
@@ -105,7 +105,7 @@ def photos(args: argparse.Namespace) -> None:
     table = harness.Table(args.output / "real-photos.md", "photo", "input", "stored values", "linear light")
     for path in sorted((args.data / "real").glob("*/blurry.png")):
         photo = suites.read(path, colour=True)
-        versions = [photo, jd.deblur(photo).image, files.from_linear(jd.deblur(files.to_linear(photo)).image)]
+        versions = [photo, jd.deblur(photo).image, jd.deblur(photo, response="srgb").image]
         suites.write(args.output / f"{path.parent.name}.png", np.hstack(versions))
         if path.with_name("sharp.png").exists():
             reference = suites.read(path.with_name("sharp.png"), colour=True)

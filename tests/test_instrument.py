@@ -94,7 +94,7 @@ def test_a_real_flat_area_stays_part_of_the_scene(ground, kernel):
 @pytest.mark.parametrize(("size", "ink"), [(13, 1.0), (22, 1.0), (16, 0.0)])
 def test_a_date_stamp_stays_and_the_rest_gains(size, ink, kernel):
     ImageDraw.Draw(stamp := Image.new("L", (SIDE, SIDE))).text(
-        (5, 60), "2024-05-01 12:30", 255, ImageFont.load_default(size)
+        (5, 100), "2024-05-01 12:30", 255, ImageFont.load_default(size)
     )
     sharp, blurry = (picture + np.asarray(stamp) / 255 * (ink - picture) for picture in shot(kernel))
     assert gain(sharp, blurry, kernel) > 1
@@ -150,7 +150,6 @@ def test_a_psf_twice_too_wide_is_named_and_does_no_harm(true, given):
     result = jaxdeblur.deblur(blurry, given)
     assert psnr(result.image, sharp) > psnr(blurry, sharp) + 1
     assert (result.verdict, "does not fit" in result.notes[0]) == ("doubtful", True)
-    assert result.psf.max() > 1.4 * given.max()
     trusted = jaxdeblur.deblur(blurry, given, psf_error=0)
     assert (trusted.verdict, trusted.notes, trusted.psf_error) == ("restored", (), 0)
 
@@ -233,8 +232,7 @@ def test_the_traced_call_agrees_on_all_of_these():
         alone = plain(picture, on_a_floor)
         assert (
             np.quantile(abs(together.image[n] - alone.image), 0.98)
-            < 0.02 * np.subtract(*np.quantile(picture, [0.9, 0.1])) / 10
+            < 0.002 * np.subtract(*np.quantile(picture, [0.9, 0.1]))
         )
-        assert (together.psf_error[n], together.noise_model.gain[n]) == pytest.approx(
-            (alone.psf_error, alone.noise_model.gain), rel=0.01
-        )
+        assert together.psf_error[n] == pytest.approx(alone.psf_error, rel=0.01)
+        assert together.noise_model.gain[n] == pytest.approx(alone.noise_model.gain, rel=0.01)

@@ -29,7 +29,7 @@ class Variation(NamedTuple):
     """How the effective noise varies over the frame, with the light and with the PSF's error."""
 
     noise_model: Noise
-    """Raised, if need be, so that its typical level is at least `NOISE_FLOOR`."""
+    """Raised so that its typical level is the observation's `noise`."""
     error: Float[Array, "1 H W"]
     black: Float[Array, ""]
     """The level of no light, or minus infinity if that is not known."""
@@ -193,21 +193,22 @@ def _lay_out(given: _Given, origin: Shape, grid: Shape) -> tuple[Any, ...]:
 
     model = jax.tree.map(lambda leaf: leaf.astype(dtype), noise if isinstance(noise, Noise) else Noise(read=noise))
     black = jnp.where(model.gain > 0, model.offset, -jnp.inf) if given.black is None else given.black
-    model = _at_least_the_floor(model)
     psf_error = jnp.asarray(0 if given.psf_error is None else given.psf_error, dtype)
     error = model_error(pixels, None if bound is None else bound > 0, blur, psf_error)
     # A PSF that is nearly one point has little to be wrong about.
-    typical = typical_noise(model, psf_error * (1 - blur.energy) ** 2)
+    typical = typical_noise(model, psf_error * (1 - blur.energy) ** 4)
+    correlated *= jnp.minimum(model.typical() / typical**2, 1) ** 2
+    model = _raised(model, typical)
     # A pixel's own value would give low counts more weight than high ones, and so lose light.
     level = when(model.gain > 0, lambda: smoothed(pixels, 1.5), lambda: pixels)
     variation = Variation(model, error, jnp.asarray(black, dtype), trust, _spread(model, level, error, typical))
     return pixels, trust / jnp.maximum(variation.spread, 1) ** 2, bound, blur, typical, correlated, variation
 
 
-def _at_least_the_floor(model: Noise) -> Noise:
+def _raised(model: Noise, typical: Array) -> Noise:
     """Photon noise is raised as a whole, which keeps a dark part of the picture as much cleaner as it was."""
-    factor = jnp.maximum(NOISE_FLOOR**2 / (model.typical() + 1e-16), 1)
-    read = jnp.where(model.gain > 0, jnp.sqrt(factor) * model.read, jnp.maximum(model.read, NOISE_FLOOR))
+    factor = typical**2 / (model.typical() + 1e-14)
+    read = jnp.where(model.gain > 0, jnp.sqrt(factor) * model.read, typical)
     return Noise(gain=factor * model.gain, offset=model.offset, read=read)
 
 

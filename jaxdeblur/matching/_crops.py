@@ -8,6 +8,7 @@ import equinox as eqx
 import jax
 import numpy as np
 from jaxtyping import Array
+from jaxtyping import Array
 
 from ..devices import spread
 from ..priors import CROP, GMM, LocalPriors
@@ -64,7 +65,7 @@ class CropIndex:
         indices = np.reshape(found, (*queries.shape[:2], count))
         return Neighbours(self.places[indices, 0], self.places[indices, 1:], self.edges[indices].sum(-1))
 
-    def crop(self, view: int, corner: np.ndarray, margin: int = 0) -> np.ndarray:
+    def crop(self, view: int | np.integer, corner: np.ndarray, margin: int = 0) -> np.ndarray:
         picture, (top, left) = self.views[view], corner - margin
         rows, columns = (
             np.clip(np.arange(start, start + CROP + 2 * margin), 0, side - 1)
@@ -84,7 +85,7 @@ def learn_local_priors(solver: LocalEPLL, index: CropIndex, first: np.ndarray, n
     active = np.round(fewest + (most - fewest) * busyness).astype(np.int32).ravel()
     first = _whole_crops(first)
 
-    def training_crops(number: int) -> np.ndarray:
+    def training_crops(number: np.integer) -> np.ndarray:
         at = divmod(number, columns)
         crops = np.stack(
             [index.crop(*place, margin) for place in zip(neighbours.views[at], neighbours.corners[at], strict=True)]
@@ -110,7 +111,7 @@ def learn_local_priors(solver: LocalEPLL, index: CropIndex, first: np.ndarray, n
 
 
 @eqx.filter_jit
-def _learn(solver: LocalEPLL, batch: tuple[np.ndarray, ...]) -> GMM:
+def _learn(solver: LocalEPLL, batch: tuple[Array | np.ndarray, ...]) -> GMM:
     def learn(solver: LocalEPLL, item: tuple[Array, Array, Array]) -> GMM:
         return solver.learn(item[0], item[1], jax.random.wrap_key_data(item[2]))
 

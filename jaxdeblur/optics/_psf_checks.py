@@ -102,7 +102,7 @@ def _wraps_round(kernel: np.ndarray) -> bool:
     kernel = np.where(kernel > 0.02 * kernel.max(), kernel, 0)
     # A tightly cropped shake can be heavy at both ends, but then it seldom fills the first pixel too.
     ratio = 0.6 if kernel[0, 0] > 0.5 * kernel.max() and kernel[-1, 0] + kernel[0, -1] > 0 else 0.1
-    return variance(np.fft.fftshift(kernel)) < ratio * variance(kernel) - 1e-9
+    return bool(variance(np.fft.fftshift(kernel)) < ratio * variance(kernel) - 1e-9)
 
 
 def _tight(kernels: np.ndarray) -> tuple[np.ndarray, tuple[int, int]]:

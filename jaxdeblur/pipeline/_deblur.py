@@ -140,6 +140,9 @@ def _restore_picture(
         psf = as_psf(found.psf)
         if problem.known.psf_error is None:
             problem = problem.knowing(psf_error=np.float32(found.psf_error))
+        # Only with a given PSF must any offset give the same result. A photo without negative values has black at 0.
+        if not (problem.image < 0).any():
+            problem = problem.knowing(black=np.float32(-problem.pedestal))
     problem = problem.knowing(psf=prepare_psf(psf, problem.image.shape))
 
     joint, copies = count == 1 or (count == 3 and channels != "independent"), 1
@@ -150,8 +153,7 @@ def _restore_picture(
         restored = np.asarray(restored, np.result_type(problem.image.dtype, np.float32))
     restored = restored + problem.pedestal if problem.pedestal else restored
     restored = restored.repeat(copies, -1) if copies > 1 else restored
-    used = problem.fitting_psf if joint else problem.psf
-    result = Result.of(problem, restored, used.resized(psf.sides).public(), statistics, uses)
+    result = Result.of(problem, restored, problem.psf.resized(psf.sides).public(), statistics, uses)
     if found is not None:
         return dataclasses.replace(result, notes=(found.note,), verdict="doubtful" if found.doubtful else "restored")
     notes, contradicted = notes_on_psf(problem.psf, statistics)

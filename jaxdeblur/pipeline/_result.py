@@ -33,7 +33,7 @@ class Result(eqx.Module):
 
     Attributes:
         image: the restored picture, with the input's shape and units, as floats that may pass its range.
-        psf: the PSF that was used, normalised: the one given, a narrower copy that fits better, or the estimate.
+        psf: the PSF, cleaned and normalised: the one given, or the estimate.
         noise: a typical standard deviation of the input's noise, in the picture's units: as given, or the estimate.
         noise_model: how that noise grows with the light. Under a tone curve it is that of the linear light.
         psf_error: how far the PSF was taken to be off.

@@ -60,9 +60,9 @@ class FilterPrior(eqx.Module):
     ŵ = exp(log_scale) · shapes, because ŵ itself is far too small for Adam's steps.
     """
 
-    coefficients: Float[Array, "I atoms"]
-    shapes: Float[Array, "I J"]
-    log_scale: Float[Array, ""]
+    coefficients: Float[Array, "*stages I atoms"]
+    shapes: Float[Array, "*stages I J"]
+    log_scale: Float[Array, " *stages"]
     basis: RadialBasis
 
     @property

@@ -5,15 +5,16 @@ from typing import Any
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from ..optics import AbstractBlur, smoothed
-from ._noise import Noise
+from ..optics import AbstractBlur, safe_sqrt, smoothed, when
+from ._noise import NOISE_FLOOR, Noise
 
 PSF_ERROR = 0.08
 """No real PSF is exact. This is the error of a well measured one."""
 
-_TYPICAL_CONTRAST = 0.05
-"""Of a blurred photo's busy parts, in units of its range."""
-_HIDDEN_LIGHT = 5.0
+_EVEN_ERROR = 0.0065
+"""What such a PSF leaves unexplained even far from any edge, of a range of 1. Fitted on real shaken photos."""
+
+_HIDDEN_LIGHT = 20.0
 """The contrast that a saturated highlight counts for, for each unit of the PSF's error."""
 
 
@@ -23,16 +24,23 @@ def model_error(
     """How far the picture may be from the blurred scene at each pixel, besides its noise."""
     brightness = pixels.mean(0, keepdims=True)
     change = jnp.abs(brightness - blur(brightness).mean(0, keepdims=True))
-    if highlights is not None:
-        # A saturated highlight is brighter than it looks, often by tens of times.
-        change += _HIDDEN_LIGHT * psf_error * highlights.mean(0, keepdims=True, dtype=pixels.dtype)
     # A mean of squares would be lost in the FFT's rounding beside a bright star. 1.25 turns this mean into a deviation.
-    return 1.25 * psf_error * jnp.abs(smoothed(change, 4.0))
+    error = 1.25 * psf_error * jnp.abs(smoothed(change, 4.0))
+    if highlights is None:
+        return error
+
+    def with_glare() -> Array:
+        # A saturated highlight is brighter than it looks, often by tens of times, and its errors ring far.
+        nearness = jnp.abs(smoothed(highlights.mean(0, keepdims=True, dtype=pixels.dtype), 8.0))
+        return error + psf_error**2 * jnp.minimum(_HIDDEN_LIGHT * nearness, 2)
+
+    return when(highlights.any(), with_glare, lambda: error)
 
 
 def typical_noise(model: Noise, psf_error: Any) -> Array:
-    """The effective noise in the busy mid-tones of a picture whose range is 1."""
-    return jnp.sqrt(effective_variance(model.typical(), psf_error * _TYPICAL_CONTRAST))
+    """The effective noise in the calm mid-tones of a picture whose range is 1."""
+    even = _EVEN_ERROR * safe_sqrt(psf_error / PSF_ERROR)
+    return jnp.sqrt(jnp.maximum(effective_variance(model.typical(), even), NOISE_FLOOR**2))
 
 
 def effective_variance(noise_variance: Any, error: Any) -> Any:

@@ -1,5 +1,6 @@
 """The level of the noise, from the emptiest frequencies of the calmest blocks."""
 
+import math
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -64,7 +65,7 @@ def estimate_noise(image: ArrayLike, *, psf: PSF | None = None) -> Float[Array, 
     with np.errstate(all="ignore"):
         spectra = block_spectra(blocks / unit)
         detail = None if psf is None else blurred_detail(constant(as_psf(psf)), blocks.dtype)
-        return jnp.asarray(unit * safe_sqrt(noise_variance(spectra, informative(spectra), detail).effective))
+        return jnp.asarray(unit * safe_sqrt(noise_variance(spectra, informative(spectra), detail, image.shape[0] * image.shape[1]).effective))
 
 
 def informative(spectra: BlockSpectra) -> Any:
@@ -74,8 +75,8 @@ def informative(spectra: BlockSpectra) -> Any:
     return known & (drawing | (flatness < 0.5))
 
 
-def noise_variance(spectra: BlockSpectra, usable: Any, detail: Any) -> NoiseVariance:
-    """`detail` is from `blurred_detail`, or None if the PSF is not known."""
+def noise_variance(spectra: BlockSpectra, usable: Any, detail: Any, area: int) -> NoiseVariance:
+    """`detail` is from `blurred_detail`, or None if the PSF is not known. `area` is the picture's."""
     xp, dtype = namespace(spectra), spectra.power.dtype
 
     def calm_power(power: Any, by: np.ndarray) -> Any:
@@ -94,11 +95,13 @@ def noise_variance(spectra: BlockSpectra, usable: Any, detail: Any) -> NoiseVari
     unevenness = xp.nan_to_num(unevenness, nan=1)
     coarse, evidence = _correlated_variance(calm_power(spectra.brightness_power, (RADII > 0) & (RADII < 0.6)), detail)
     # Where the blocks differ, the scene shows even in the calmest, and little that is far above the floor is noise.
-    coarse = xp.clip(coarse / xp.sqrt(unevenness), finest, finest * (10 + 1e4 * unevenness**-16))
+    coarse = xp.clip(coarse / xp.sqrt(unevenness), finest, finest * (10 + 1e4 * unevenness**-16 + xp.minimum(evidence / 2, 9) ** 5))
     # Detail that is taken for noise is lost, so this needs both a better fit and a large gap.
     # The weights were fitted to tell white noise from averaged noise on blurred training pictures.
     gap = constant((coarse + 1e-18) / (finest + 1e-18))
-    signs = 2.8 * xp.log(evidence) + 0.8 * xp.log(gap) - 0.6 * xp.log(unevenness) - 2.3
+    signs = 2.8 * xp.log(evidence) + 0.8 * xp.log(gap) - 0.9 * xp.log(unevenness) - 2.3
+    # The calm blocks of a small picture are all in one or two places, whose texture may be like noise by chance.
+    signs = signs - 2 * max(math.log(15_000 / area), 0)
     return NoiseVariance(finest + xp.clip(signs, 0, 1) ** 2 * (coarse - finest), finest)
 
 

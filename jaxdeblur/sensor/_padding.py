@@ -20,11 +20,11 @@ def find_padding(blocks: Any, corners: Any, step: Any, psf: AbstractPSF | None) 
 
         def judge(line: Any) -> Any:
             def abrupt() -> Any:
-                across, beyond, skirt = _border_steps(blocks, is_padding(blocks, values[line][None]), psf)
+                across, beyond, skirt, varied = _border_steps(blocks, is_padding(blocks, values[line][None]), psf)
                 # A real flat area fades into its surroundings. Clipping steepens that, but a frame is also at a corner.
                 sharp = across > xp.where(at_corner[line], 4, 6) * beyond + 3 * step
                 # The flat top of a saturated lamp can end within two pixels, but not all round within one.
-                return sharp & (at_corner[line] | (brightness[line] < brightest) | (skirt < 0.04 * across))
+                return sharp & (varied > 0.5) & (at_corner[line] | (brightness[line] < brightest) | (skirt < 0.04 * across))
 
             return xp.where(when(flat[line], abrupt, lambda: False), values[line], np.nan)
 
@@ -44,8 +44,11 @@ def is_padding(pixels: Any, values: Any) -> Any:
     return runs
 
 
-def _border_steps(blocks: Any, inside: Any, psf: AbstractPSF | None) -> tuple[Any, Any, Any]:
-    """The mean change over the two pixels outside the padding, over the next two, and from the first to the second."""
+def _border_steps(blocks: Any, inside: Any, psf: AbstractPSF | None) -> tuple[Any, Any, Any, Any]:
+    """The mean change over the two pixels outside the padding, over the next two, and from the first to the second.
+
+    The last is the share of the border along which the outside varies. Beside a line drawn on paper it does not.
+    """
     xp = namespace(blocks)
     softened = np.ones(2, bool)
     if psf is not None:
@@ -63,6 +66,8 @@ def _border_steps(blocks: Any, inside: Any, psf: AbstractPSF | None) -> tuple[An
     steps = xp.abs(level[:, :, 2:] - level[:, :, :-2])
     across, beyond = steps[:, :, :-2], steps[:, :, 2:]
     border &= xp.isfinite(beyond)
-    parts = xp.stack([across, beyond, xp.abs(level[:, :, 2:-2] - level[:, :, 1:-3]), xp.ones_like(across)])
-    across, beyond, skirt, count = xp.where(border[None], parts, 0).reshape(4, -1).sum(1)
-    return xp.where(count >= 12, across, 0) / (count + 1), beyond / (count + 1), skirt / (count + 1)
+    first, second = level[:, :, 1:-3], level[:, :, 2:-2]
+    parts = xp.stack([xp.ones_like(across), across, beyond, xp.abs(second - first), second != xp.roll(second, 1, 3)])
+    totals = xp.where(border[None], parts, 0).reshape(len(parts), -1).sum(1)
+    _, across, beyond, skirt, varied = totals / (totals[0] + 1)
+    return xp.where(totals[0] >= 12, across, 0), beyond, skirt, varied

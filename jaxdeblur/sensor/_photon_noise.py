@@ -55,7 +55,7 @@ def photon_noise(spectra: BlockSpectra, usable: Any, detail: Any, independent: f
     # Read noise looks just like more light on a lower offset. Only a dark field, where there is no light, tells them
     # apart: a large part of the picture at its darkest level, and not much noisier there than read noise can be.
     depth, deviation = safe_divide(dark_variance, gain), safe_sqrt(dark_variance)
-    level_with_it = xp.sum(usable & (blocks.height < 0.5 * deviation + 0.01))
+    level_with_it = xp.sum(usable & (blocks.height < deviation))
     dark_field = (level_with_it > 0.15 * usable.sum()) & (depth < 0.1 + 3 * deviation)
     return Noise(gain=gain, offset=darkest - xp.where(dark_field, 0, depth), read=xp.where(dark_field, deviation, 0))
 

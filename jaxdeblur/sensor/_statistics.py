@@ -20,7 +20,7 @@ from ._range import CLIPPING_BAND, DimPart, Peak, Range, find_clipping, find_dim
 from ._response import Response
 
 _CONTRADICTED_ERROR = 0.3
-_INTERPOLATION_ERROR = 2.5
+_INTERPOLATION_ERROR = 1.0
 """The PSF's error for each unit of a `PSFGrid`'s coarseness. Fitted on rotational shake."""
 _WILDEST = 1e5
 """In units of the range. Powers of wilder values would leave that of float32."""
@@ -36,6 +36,8 @@ class Known(NamedTuple):
     mask: Any = None
     psf_error: Any = None
     response: Response | None = None
+    black: Any = None
+    """The stored value of no light, where no curve or noise model gives it."""
 
 
 class Statistics(NamedTuple):
@@ -105,10 +107,14 @@ def _measure(image: Any, known: Known, pedestal: float) -> Statistics:
     # Clipping hides noise, so blocks that touch either end of the range say nothing of it.
     unclipped = ((stored >= saturation) | (stored <= crush)).reshape(len(stored), -1).mean(1, dtype=dtype) < 0.02
     model, correlated = _noise_model(picture, spectra, unclipped | (unclipped.mean() < 0.03), stored_range, span)
+    dim = find_dim_part(*constant((pixels, model)), known.response is None)
     black = xp.where(model.gain > 0, model.offset, -np.inf) if known.response is None else -span.median / span.scale
+    if known.noise is None and known.response is None:
+        # The offset was read from blocks, and something smaller than a block may be darker.
+        black = xp.minimum(black, dim.darkest + 3 * model.read)
+    black = black if known.black is None else xp.maximum(black, to_solver_units(known.black, span, known.response))
     fit = _judge_psf(picture, *constant((span, saturation, crush, model.typical(), correlated)))
     deviation = _typical_deviation(known, model, spectra, stored_range, span)
-    dim = find_dim_part(*constant((pixels, model)), known.response is None)
     # Crushed shadows are darker than they look, so their level is not that of no light.
     black = xp.where(xp.isfinite(crush), -np.inf, black)
     found = Statistics(
@@ -176,10 +182,11 @@ def _noise_model(
         return jax.tree.map(lambda *both: xp.where(condition, *both).astype(dtype), one, other)
 
     detail = None if known.psf is None else blurred_detail(constant(known.psf), dtype)
+    area = picture.image.shape[0] * picture.image.shape[1]
     photons, calm = Noise(), informative(spectra)
     if known.noise is None or isinstance(known.noise, Noise):
         # Blocks that overlap by more than half tell nothing new.
-        independent = min(picture.image.shape[0] * picture.image.shape[1] / (100 * len(usable)), 1)
+        independent = min(area / (100 * len(usable)), 1)
         photons = (
             known.noise.in_units(span.median, span.scale)
             if known.noise
@@ -190,7 +197,7 @@ def _noise_model(
         ).astype(dtype)[:, None]
         spectra = spectra._replace(power=spectra.power / expected, brightness_power=spectra.brightness_power / expected)
         calm = xp.where(photons.gain > 0, (spectra.seen > 0.6) & (spectra.flatness < 0.5), calm)
-    effective, white = noise_variance(spectra, usable & calm, detail)
+    effective, white = noise_variance(spectra, usable & calm, detail, area)
     white_share = (white + 1e-14) / (effective + 1e-14)
     model = Noise(offset=-span.median / span.scale, read=safe_sqrt(effective))
     if known.noise is None:

@@ -18,7 +18,7 @@ LEVELS = 255.0
 
 class GradNetStage(eqx.Module):
     prior: FilterPrior
-    log_gamma: Float[Array, ""]
+    log_gamma: Float[Array, " *stages"]
 
     def __call__(
         self,

@@ -19,6 +19,9 @@ from ._specimens import specimen
 
 Blur = Callable[[np.ndarray], np.ndarray]
 
+APERTURE = 2.0
+"""The deviation of a Gaussian that gathers a restored star's light, in pixels."""
+
 
 @dataclasses.dataclass
 class Exposure:
@@ -38,7 +41,7 @@ class Exposure:
     knee: float = 1e6
     """Above this level the loss compares logarithms. A lamp's brightness matters less than a dark ring round it."""
     flux_importance: np.ndarray | float = 0.0
-    """Each pixel's weight in a second loss that has no knee, and so keeps a star's light."""
+    """Each pixel's weight in a second loss, on the light within an `APERTURE`. Without it, stars lose nearly half."""
     tolerance: float = 0.08
     """A mean square error of this many times the noise's deviation is as good as none."""
     guidable: bool = False
@@ -146,8 +149,8 @@ def sky(rng: Generator, pictures: Sequence[np.ndarray], side: int, channels: int
         # A few stars on a plain sky say nothing of the gain.
         exposure.noise, exposure.black = Noise(read=np.sqrt(exposure.noise.variance(level))), -np.inf
     exposure.knee, exposure.tolerance = level + float(ground.max()) + 3 * deviation**0.6, 0.015
-    nearby = cv2.GaussianBlur(cv2.dilate(stars.max(-1), np.ones((5, 5), np.uint8)), (0, 0), 1)[..., None]
-    exposure.flux_importance = 2 * np.minimum(nearby / deviation, 1) / np.maximum(nearby / deviation**0.6, 1) ** 1.6
+    light = scipy.ndimage.gaussian_filter(stars, (APERTURE, APERTURE, 0), mode="wrap")
+    exposure.flux_importance = np.minimum(3 * light / deviation, 1) * 25 * deviation / (light + 0.7 * deviation) ** 2
     return exposure
 
 

@@ -20,7 +20,7 @@ def add_noise(rng: Generator, clean: np.ndarray, level: float, kind: str) -> tup
     noisy = clean + level * white
     if kind == "jpeg":
         noisy = clean + rng.uniform(0, 0.7) * level * white
-        noisy = compressed(noisy, jpeg_quality(rng), noisy.min(), max(float(np.ptp(noisy)), 1.2))
+        noisy = compressed(noisy, jpeg_quality(rng), float(noisy.min()), max(float(np.ptp(noisy)), 1.2))
     return noisy, weight, effective_level(rng, noisy - clean)
 
 

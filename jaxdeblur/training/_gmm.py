@@ -47,7 +47,7 @@ def _sample_patches(
     centres = jnp.arange(shape.reach, shape.reach + _CROP, 6)
 
     @jax.jit
-    def cut(crop: np.ndarray) -> jax.Array:
+    def cut(crop: jax.Array) -> jax.Array:
         pyramid = shape.pyramid(jnp.moveaxis(crop, -1, 0))
         return shape.without_means(shape.cut(pyramid, centres, centres)).reshape(-1, shape.size)
 

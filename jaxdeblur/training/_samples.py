@@ -15,22 +15,22 @@ from numpy.random import Generator
 
 from ..inverse import Observation
 from ..optics import psf as shapes
-from ..optics import resized
+from ..optics import resized, smoothed
 from ..sensor import PSF_ERROR, Noise
 from . import _exposures as exposures
 from . import _flaws as flaws
 from . import _scenes as scenes
-from ._exposures import Exposure
+from ._exposures import APERTURE, Exposure
 from ._scenes import log_uniform, smooth_field
 from ._specimens import optical_psf
 
 # Each kind of exposure, with its share of the grey samples and of the colour ones.
 _KINDS = {
-    exposures.plain: (0.55, 0.72),
-    exposures.camera: (0.03, 0.2),
-    exposures.contrasty: (0.06, 0.03),
-    exposures.fluorescence: (0.23, 0.02),
-    exposures.sky: (0.13, 0.03),
+    exposures.plain: (0.68, 0.8),
+    exposures.camera: (0.02, 0.14),
+    exposures.contrasty: (0.04, 0.02),
+    exposures.fluorescence: (0.14, 0.02),
+    exposures.sky: (0.12, 0.02),
 }
 
 
@@ -66,7 +66,7 @@ class Sample(NamedTuple):
             jnp.minimum(x, self.knee) + 0.3 * jnp.log1p(jnp.maximum(x - self.knee, 0) / 0.3) for x in (planes, truth)
         )
         squares = observation.embed(self.importance) * (ours - theirs) ** 2
-        squares += observation.embed(self.flux_importance) * (planes - truth) ** 2
+        squares += observation.embed(self.flux_importance) * smoothed(planes - truth, APERTURE) ** 2
         # Without a floor, flat crops, which add nothing to a whole picture's error, would dominate a log loss.
         return 10 * jnp.log10(squares.mean() + self.tolerance * observation.noise)
 
@@ -91,6 +91,8 @@ def random_psf(rng: Generator, largest: int) -> np.ndarray:
 
 def draw_sample(rng: Generator, pictures: Sequence[np.ndarray], side: int, channels: int, largest_psf: int) -> Sample:
     expose = list(_KINDS)[rng.choice(len(_KINDS), p=[shares[channels > 1] for shares in _KINDS.values()])]
+    # Long blurs are nearly all cameras'.
+    expose = exposures.plain if largest_psf > 40 and rng.random() < 0.7 else expose
     scientific = expose in (exposures.fluorescence, exposures.sky)
     kernel = (optical_psf if rng.random() < (0.8 if scientific else 0.02) else random_psf)(rng, largest_psf)
     psf = resized(kernel, (side, side))

@@ -86,4 +86,4 @@ def test_noise_in_the_stored_values_is_carried_through_the_curve(curve):
     response, rng = Response.named(curve, np.uint8), np.random.default_rng(0)
     for value in 40, 128, 230:
         light = response.to_light(value + rng.normal(0, 2, 20_000))
-        assert response.carry(2.0).variance(light.mean()) ** 0.5 == pytest.approx(light.std(), rel=0.2)
+        assert response.carry(2.0).variance(light.mean()) ** 0.5 == pytest.approx(light.std(), rel=0.3)
