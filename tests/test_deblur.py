@@ -162,7 +162,9 @@ def test_a_coarse_grid_is_trusted_less_than_an_exact_one():
         return PSFGrid([[resized(psf.motion(8, angle), (9, 9)) for angle in angles]])
 
     blurry = np.float32(jaxdeblur.blur(scene(), turning(24)) + np.random.default_rng(0).normal(0, 0.003, (64, 72)))
-    wary, trusting = (jaxdeblur.deblur(blurry, turning(2), method="tv", psf_error=e).image for e in (None, 0))
+    wary, trusting = (
+        jaxdeblur.deblur(blurry, turning(2), method="tv", psf_error=e, find_foreign=False).image for e in (None, 0)
+    )
     assert psnr(wary, SHARP) > psnr(trusting, SHARP) + 1
 
 

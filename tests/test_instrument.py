@@ -230,9 +230,8 @@ def test_the_traced_call_agrees_on_all_of_these():
     together = traced(pictures, np.stack([on_a_floor] * len(pictures)))
     for n, picture in enumerate(pictures):
         alone = plain(picture, on_a_floor)
-        assert (
-            np.quantile(abs(together.image[n] - alone.image), 0.98)
-            < 0.002 * np.subtract(*np.quantile(picture, [0.9, 0.1]))
+        assert np.quantile(abs(together.image[n] - alone.image), 0.98) < 0.002 * np.subtract(
+            *np.quantile(picture, [0.9, 0.1])
         )
         assert together.psf_error[n] == pytest.approx(alone.psf_error, rel=0.01)
         assert together.noise_model.gain[n] == pytest.approx(alone.noise_model.gain, rel=0.01)

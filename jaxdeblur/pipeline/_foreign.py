@@ -22,12 +22,14 @@ from ..optics import (
 from ..sensor import Response
 from ._problem import Marks, Problem, TileData
 
+_BRIGHTEST = 30.0
+"""Times the range. The networks have seen little that is brighter."""
 _WILDEST = 1e7
 """Times the range. Beside more, float32 holds nothing of the rest."""
 
 
 def marked(problem: Problem, data: TileData) -> TileData:
-    none = Marks(*np.zeros((4, 1, *data.pixels.shape[:2]), bool))
+    none = Marks(*np.zeros((4, 1, *data.pixels.shape[:2]), bool), np.ones((), data.pixels.dtype))
     if not problem.find_foreign:
         return data._replace(marks=none)
     fixed, response = constant((data, problem.known.response))
@@ -75,6 +77,7 @@ def _search(data: TileData, lines: Array, response: Response | None) -> Marks:
     )
     light = jnp.where(foreign & ~kept | padding, 0, (pixels - found.dim.median) / found.dim.scale)
     glare = sensor.find_glare(light, found.dim.ceiling)
+    excess = jnp.maximum(jnp.max(pixels, where=glare, initial=0) / _BRIGHTEST, 1)
     # A shake may take all of a point's light away from where the point is.
     sources = blur.adjoint(laid_out.embed(glare[0])).max(0, keepdims=True)[:, *frame] > 0.7
-    return Marks(foreign, kept, local_maximum(glare, 5), glare | sources)
+    return Marks(foreign, kept, local_maximum(glare, 5), glare | sources, excess)

@@ -13,7 +13,7 @@ from ._tiling import Tile
 
 
 class Marks(NamedTuple):
-    """Of a tile's pixels, each (1, H, W)."""
+    """Of a tile's pixels, as (1, H, W)."""
 
     foreign: Any
     kept: Any
@@ -22,6 +22,8 @@ class Marks(NamedTuple):
     """What the dim part is restored without."""
     bright: Any
     """Where the scene gives that glare."""
+    excess: Any
+    """One number: by what factor the range has to grow for the brightest light to be restored."""
 
 
 class TileData(NamedTuple):

@@ -15,7 +15,7 @@ from ..optics import float_dtype, is_concrete, when
 from ..solvers import AbstractSolver
 from ._foreign import marked
 from ._problem import Problem, TileData
-from ._solve import Shared, dim_part, joined, solve
+from ._solve import Shared, dim_part, joined, solve, whole
 from ._tiling import Tile, plan_tiles
 
 Progress = Callable[[int, int], None]
@@ -55,7 +55,7 @@ def restore(
 
     def finish(group: list[Tile]) -> int:
         items = [prepare(tile) for tile in group]
-        for tile, data, part in zip(group, items, _solve_on_devices(shared, items), strict=True):
+        for tile, data, part in zip(group, items, _solve_on_devices(shared, list(map(whole, items))), strict=True):
             if data.marks is not None and data.marks.glare.any():
                 part = joined(part, np.asarray(_solve_one(shared, dim_part(data))), data, shared.response)
             result[tile.kept] = part[tile.kept_within]
@@ -87,8 +87,8 @@ def _restore_traced(problem: Problem, shared: Shared, tiles: list[Tile]) -> Arra
             return solve(shared, data)
         assert data.marks is not None
         glare = data.marks.glare.any()
-        whole, dim = jax.lax.map(solve_if, (jnp.stack([True, glare]), stacked([data, dim_part(data)])))
-        return jnp.where(glare, joined(whole, dim, data, shared.response), whole)
+        bright, dim = jax.lax.map(solve_if, (jnp.stack([True, glare]), stacked([whole(data), dim_part(data)])))
+        return jnp.where(glare, joined(bright, dim, data, shared.response), bright)
 
     if len(tiles) == 1:
         return finish(problem.cut(tiles[0]))[tiles[0].kept_within]

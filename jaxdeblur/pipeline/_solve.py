@@ -29,7 +29,7 @@ class Shared(NamedTuple):
 
 def solve(shared: Shared, data: TileData) -> Array:
     assert data.marks is not None
-    found, (foreign, as_it_was, _, _) = data.statistics, data.marks
+    found, (foreign, as_it_was, *_) = data.statistics, data.marks
     stored = to_planes(data.pixels)
     seen = jnp.isfinite(stored)
     pixels = sensor.to_solver_units(jnp.where(seen, stored, 0), found, shared.response)
@@ -68,16 +68,24 @@ def solve(shared: Shared, data: TileData) -> Array:
     return from_planes(jnp.where(as_it_was & (weight > 0), stored, restored), 3)
 
 
+def whole(data: TileData) -> TileData:
+    """In units that hold its brightest light. A hint is in the picture's own units, and serves only in those."""
+    assert data.marks is not None
+    hint = data.hint if data.hint is None or data.marks.excess == 1 else None
+    return data._replace(statistics=data.statistics.in_units(0, data.marks.excess), hint=hint)
+
+
 def dim_part(data: TileData) -> TileData:
     assert data.marks is not None
-    marks = data.marks._replace(foreign=data.marks.foreign | data.marks.glare)
-    return data._replace(statistics=data.statistics.of_dim_part(), marks=marks, hint=None)
+    marks, dim = data.marks._replace(foreign=data.marks.foreign | data.marks.glare), data.statistics.dim
+    hint = data.hint if data.hint is None or dim.scale == 1 else None
+    return data._replace(statistics=data.statistics.in_units(dim.median, dim.scale), marks=marks, hint=hint)
 
 
-def joined(whole: Any, dim: Any, data: TileData, response: Response | None) -> Any:
+def joined(bright: Any, dim: Any, data: TileData, response: Response | None) -> Any:
     """The restoration of the dim part, but where the scene is bright, that of the whole."""
     assert data.marks is not None
-    xp, found = namespace(whole, dim, data), data.statistics
+    xp, found = namespace(bright, dim, data), data.statistics
     # The whole is restored to a share of its brightest light, which may be more than all the light of the dim part.
     least = sensor.to_stored_units(found.dim.darkest, found, response)
-    return xp.where((data.marks.bright & ~data.marks.kept)[0, ..., None], xp.maximum(whole, least), dim)
+    return xp.where((data.marks.bright & ~data.marks.kept)[0, ..., None], xp.maximum(bright, least), dim)

@@ -85,8 +85,10 @@ def find_foreign(
         if bound is not None:
             residual = jnp.where((bound > 0) & (warm_start > pixels), 0, residual)
         detail = local_maximum(jnp.abs(scene - local_mean(scene, 5)), 7)
-        # Explaining a foreign pixel takes as much negative light as positive, and such detail excuses nothing.
-        real = jnp.maximum(detail - 1.5 * local_maximum(jnp.maximum(darkest - scene, 0), 7), 0)
+        # To explain a foreign pixel the scene must swing far beyond the picture both ways, and such detail excuses
+        # nothing. A star only goes above it, and ink only below.
+        swing = jnp.minimum(local_maximum(darkest - scene, 7), local_maximum(scene, 7) - local_maximum(warm_start, 7))
+        real = jnp.maximum(detail - 2 * jnp.maximum(swing, 0), 0)
         # A bright star's residual rings far beyond it.
         allowed = (_LEAK + 0.3 * psf_error) * (real + 0.15 * local_maximum(real, 25) + 0.04 * real.max())
         # An overlay goes on beside the part of it that was found, so less is needed there.
@@ -127,17 +129,17 @@ def find_bad_lines(pixels: Any, psf: AbstractPSF, noise: Noise) -> Any:
         padded = xp.pad(values, count // 2, "edge")
         return xp.sort(xp.stack([padded[n : n + len(values)] for n in range(count)]), 0)
 
-    def prominence(profile: Any) -> tuple[Any, Any]:
-        """How far each value is from the median of the five about it, and their range."""
-        nearby = neighbours(profile, 5)
-        return xp.abs(profile - nearby[2]), nearby[4] - nearby[0]
+    def prominence(slopes: Any) -> tuple[Any, Any]:
+        """How far each value of the profile with these slopes stands out from its trend, and how much all nearby do."""
+        profile = xp.cumsum(slopes - neighbours(slopes, 9)[4])
+        wider = neighbours(profile, 11)
+        return xp.abs(profile - neighbours(profile, 5)[2]), wider[-1] - wider[0] + wider[-3] - wider[2]
 
     def columns(planes: Any, profile: Any) -> Any:
         rows = planes[:, :: max(planes.shape[1] // 48, 1)].mean(0)
-        slopes = xp.median(xp.nan_to_num(xp.diff(rows, axis=1, prepend=rows[:, :1])), 0)
-        slopes = slopes - neighbours(slopes, 7)[3]
-        (excess, extent), (sharpest, _) = prominence(xp.cumsum(slopes)), prominence(xp.pad(profile, 2))
-        possible = xp.maximum(1.3 * sharpest.max() / profile.max(), 0.6)
+        excess, extent = prominence(xp.median(xp.nan_to_num(xp.diff(rows, axis=1, prepend=rows[:, :1])), 0))
+        sharpest, height = prominence(xp.diff(xp.pad(profile, 6)))
+        possible = xp.maximum(1.3 * (sharpest / (height + 0.1 * profile.max())).max(), 0.6)
         return excess > possible * extent + 5 * xp.sqrt(noise.typical() / len(rows)) + 0.003
 
     return (columns(pixels, kernel.sum(0))[None] | columns(pixels.swapaxes(1, 2), kernel.sum(1))[:, None])[None]

@@ -65,7 +65,12 @@ def estimate_noise(image: ArrayLike, *, psf: PSF | None = None) -> Float[Array, 
     with np.errstate(all="ignore"):
         spectra = block_spectra(blocks / unit)
         detail = None if psf is None else blurred_detail(constant(as_psf(psf)), blocks.dtype)
-        return jnp.asarray(unit * safe_sqrt(noise_variance(spectra, informative(spectra), detail, image.shape[0] * image.shape[1]).effective))
+        return jnp.asarray(
+            unit
+            * safe_sqrt(
+                noise_variance(spectra, informative(spectra), detail, image.shape[0] * image.shape[1]).effective
+            )
+        )
 
 
 def informative(spectra: BlockSpectra) -> Any:
@@ -95,7 +100,9 @@ def noise_variance(spectra: BlockSpectra, usable: Any, detail: Any, area: int) -
     unevenness = xp.nan_to_num(unevenness, nan=1)
     coarse, evidence = _correlated_variance(calm_power(spectra.brightness_power, (RADII > 0) & (RADII < 0.6)), detail)
     # Where the blocks differ, the scene shows even in the calmest, and little that is far above the floor is noise.
-    coarse = xp.clip(coarse / xp.sqrt(unevenness), finest, finest * (10 + 1e4 * unevenness**-16 + xp.minimum(evidence / 2, 9) ** 5))
+    coarse = xp.clip(
+        coarse / xp.sqrt(unevenness), finest, finest * (10 + 1e4 * unevenness**-16 + xp.minimum(evidence / 2, 9) ** 5)
+    )
     # Detail that is taken for noise is lost, so this needs both a better fit and a large gap.
     # The weights were fitted to tell white noise from averaged noise on blurred training pictures.
     gap = constant((coarse + 1e-18) / (finest + 1e-18))

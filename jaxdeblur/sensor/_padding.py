@@ -24,7 +24,11 @@ def find_padding(blocks: Any, corners: Any, step: Any, psf: AbstractPSF | None) 
                 # A real flat area fades into its surroundings. Clipping steepens that, but a frame is also at a corner.
                 sharp = across > xp.where(at_corner[line], 4, 6) * beyond + 3 * step
                 # The flat top of a saturated lamp can end within two pixels, but not all round within one.
-                return sharp & (varied > 0.5) & (at_corner[line] | (brightness[line] < brightest) | (skirt < 0.04 * across))
+                return (
+                    sharp
+                    & (varied > 0.5)
+                    & (at_corner[line] | (brightness[line] < brightest) | (skirt < 0.04 * across))
+                )
 
             return xp.where(when(flat[line], abrupt, lambda: False), values[line], np.nan)
 

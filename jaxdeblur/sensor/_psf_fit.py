@@ -68,7 +68,7 @@ def fit_psf(windows: Any, psf: AbstractPSF, variance: Any, correlated: Any) -> P
     # Of the copies that fit about as well, the narrowest does the least harm if it is wrong too.
     zoom = xp.where(evidence >= 0.85 * evidence.max(), np.array(_ZOOMS, dtype), 1).min()
     # The spectrum of noise that is not white is known only roughly, and could pass for some detail.
-    contradicted = evidence.max() > _CONTRADICTED * (1 + 4 * correlated + 10 * ~calm + 60 * missing)
+    contradicted = evidence.max() > _CONTRADICTED * (1 + 4 * correlated + 10 * ~calm + 60 * missing) + psf.coarseness()
     return PSFFit(contradicted, xp.where(contradicted, zoom, 1), evidence.max())
 
 

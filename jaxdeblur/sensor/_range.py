@@ -35,7 +35,9 @@ def find_range(blocks: Any, step: Any) -> Range:
     xp, values = namespace(blocks), thinned(blocks)
     levels = quantile(values, xp.isfinite(values), np.array([0.005, 0.1, 0.5, 0.9, 0.995], np.float32))
     low, dark, median, most, high = xp.nan_to_num(levels, posinf=0)
-    scale = xp.minimum(high - low, 4 * (most - low))
+    # The top of the range is its bright parts', unless that is far enough above the rest to be a few lights'.
+    beyond = safe_divide(high - low, most - low, 0)
+    scale = xp.minimum(high - low, xp.clip(80 / (beyond + 1), 1.5, 4) * (most - low))
 
     def of_lights() -> Any:
         # The extremes matter only for a few points, where the quantiles coincide.

@@ -20,8 +20,8 @@ from ._range import CLIPPING_BAND, DimPart, Peak, Range, find_clipping, find_dim
 from ._response import Response
 
 _CONTRADICTED_ERROR = 0.3
-_INTERPOLATION_ERROR = 1.0
-"""The PSF's error for each unit of a `PSFGrid`'s coarseness. Fitted on rotational shake."""
+_INTERPOLATION_ERROR = 0.5
+"""The PSF's error for each unit of a `PSFGrid`'s coarseness."""
 _WILDEST = 1e5
 """In units of the range. Powers of wilder values would leave that of float32."""
 
@@ -63,12 +63,11 @@ class Statistics(NamedTuple):
     """Below 1 if the PSF has to shrink to fit the picture."""
     contradicted: Any
 
-    def of_dim_part(self) -> "Statistics":
-        """With the units of the dim part."""
-        _, median, scale, _ = self.dim
-        units = {"median": self.median + median * self.scale, "scale": scale * self.scale}
+    def in_units(self, origin: Any, scale: Any) -> "Statistics":
+        """For solvers that see (what they saw − origin) / scale. `dim` stays in the old units."""
+        units = {"median": self.median + origin * self.scale, "scale": scale * self.scale}
         return self._replace(
-            noise_model=self.noise_model.in_units(median, scale), black=(self.black - median) / scale, **units
+            noise_model=self.noise_model.in_units(origin, scale), black=(self.black - origin) / scale, **units
         )
 
 
