@@ -8,7 +8,6 @@ import equinox as eqx
 import jax
 import numpy as np
 from jaxtyping import Array
-from jaxtyping import Array
 
 from ..devices import spread
 from ..priors import CROP, GMM, LocalPriors

@@ -34,7 +34,7 @@ from ._fourier import (
 from ._kernels import PSF, AbstractPSF, PSFGrid, as_psf, resized, zoom_matrix
 from ._operators import AbstractBlur, DataStep, Measurements, UniformBlur
 from ._psf_checks import MAX_SIZE, prepare_psf
-from ._windows import local_maximum, local_mean, local_minimum
+from ._windows import local_maximum, local_mean, local_minimum, shifts
 
 __all__ = [
     "MAX_SIZE",
@@ -75,6 +75,7 @@ __all__ = [
     "resized",
     "safe_divide",
     "safe_sqrt",
+    "shifts",
     "smoothed",
     "to_opponent",
     "to_planes",

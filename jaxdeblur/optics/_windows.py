@@ -9,6 +9,8 @@ import numpy as np
 from jaxtyping import Array
 from numpy.lib.stride_tricks import sliding_window_view
 
+from ._arrays import namespace
+
 
 def local_maximum(planes: Any, side: int) -> Any:
     """Of numbers or of booleans."""
@@ -30,5 +32,12 @@ def local_minimum(planes: Any, side: int) -> Any:
 def local_mean(planes: Array, side: int) -> Array:
     """On a circular grid."""
     for axis in (1, 2):
-        planes = functools.reduce(jnp.add, (jnp.roll(planes, shift - side // 2, axis) for shift in range(side))) / side
+        planes = functools.reduce(jnp.add, shifts(planes, side, axis)) / side
     return planes
+
+
+def shifts(planes: Any, count: int, axis: int) -> list[Any]:
+    """`count` circular shifts about none. As slices of one padded copy they compile to fewer kernels than rolls."""
+    axis, side = axis % planes.ndim, planes.shape[axis]
+    padded = namespace(planes).pad(planes, [(count // 2 * (n == axis),) * 2 for n in range(planes.ndim)], "wrap")
+    return [padded[(slice(None),) * axis + (slice(n, n + side),)] for n in range(count)]

@@ -23,7 +23,7 @@ _DEVIATIONS = 5.5
 """Noise alone passes this once in tens of millions of pixels."""
 _LEAK = 0.07
 """Of the restored detail nearby, how much a real feature can leave in the residual."""
-_MOST_ROUNDS = 12
+_MOST_ROUNDS = 13
 
 
 def any_suspect(pixels: Any, psf: AbstractPSF, noise: Noise) -> Any:
@@ -103,19 +103,22 @@ def find_foreign(
         worst = (excess > 0) & (
             residual >= jnp.where(beside, 0.3, 0.65) * local_maximum(jnp.where(excess > 0, residual, 0), 7)
         )
-        new = (worst & (excess > 0.08 * excess.max())).any(0, keepdims=True)
+        # The first round only finds the scene beyond the frame.
+        new = (worst & (excess > 0.08 * excess.max())).any(0, keepdims=True) & (state.rounds > 0)
         foreign = state.foreign | new
         kept = (~foreign).astype(pixels.dtype)
-        around = local_mean(kept * warm_start, 5) / (local_mean(kept, 5) + 1e-3)
+        sums = local_mean(jnp.concatenate([kept * warm_start, kept]), 5)
+        around = sums[:-1] / (sums[-1:] + 1e-3)
         predicted = (residual < 3 * deviation + 0.3 * detail).all(0, keepdims=True) & ~new
-        return _Search(foreign, jnp.where(new, around, warm_start), predicted, new.any(), state.rounds + 1)
+        return _Search(
+            foreign, jnp.where(new, around, warm_start), predicted, new.any() | (state.rounds == 0), state.rounds + 1
+        )
 
     none = jnp.zeros_like(pixels[:1], bool)
-    start = blur.solve(data._replace(weight=seen.astype(pixels.dtype)), no_prior, penalty, pixels, 4).warm_start
     last = jax.lax.while_loop(
         lambda state: state.changed & (state.rounds < _MOST_ROUNDS),
         search,
-        _Search(none, start, none, jnp.ones((), bool), jnp.zeros((), jnp.int32)),
+        _Search(none, pixels, none, jnp.ones((), bool), jnp.zeros((), jnp.int32)),
     )
     # Innocent neighbours go back in, except amid an overlay, where too little is left to judge them by.
     return last.foreign & (~last.predicted | in_crowd(last.foreign))

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..optics import AbstractPSF, each, namespace, when
+from ..optics import AbstractPSF, each, namespace, shifts, when
 
 
 def find_padding(blocks: Any, corners: Any, step: Any, psf: AbstractPSF | None) -> Any:
@@ -43,8 +43,8 @@ def is_padding(pixels: Any, values: Any) -> Any:
     matches = (pixels[None] == values.reshape(len(values), *[1] * (pixels.ndim - 1), -1)).all(-1).any(0)
     runs = xp.zeros_like(matches)
     for axis in (-2, -1):
-        middle = matches & xp.roll(matches, 1, axis) & xp.roll(matches, -1, axis)
-        runs |= middle | xp.roll(middle, 1, axis) | xp.roll(middle, -1, axis)
+        a, b, _, d, e = shifts(matches, 5, axis)
+        runs |= matches & (a & b | b & d | d & e)
     return runs
 
 

@@ -4,7 +4,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..optics import AbstractPSF, local_maximum, local_minimum, namespace, product, safe_divide, when, zoom_matrix
+from ..optics import (
+    AbstractPSF,
+    local_maximum,
+    local_minimum,
+    namespace,
+    product,
+    safe_divide,
+    shifts,
+    when,
+    zoom_matrix,
+)
 from ._blocks import blur_power, fit_powers
 
 WINDOW_COUNT = 12
@@ -94,7 +104,7 @@ class _Periodogram(NamedTuple):
 def _periodogram(windows: Any) -> _Periodogram:
     xp = namespace(windows)
     # The taper hides the rim, where this wraps round.
-    curvature = 4 * windows - sum(xp.roll(windows, shift, axis) for shift in (-1, 1) for axis in (1, 2))
+    curvature = 4 * windows - sum(beside for axis in (1, 2) for beside in shifts(windows, 3, axis)[::2])
     taper = np.pad(np.hanning(windows.shape[1] - 2), 1)
     taper = (np.outer(taper, taper) / np.sum(taper**2)).astype(windows.dtype)[None]
     seen = xp.isfinite(curvature)

@@ -1,14 +1,14 @@
 """What the networks of `unrolled` are told once about an observation, before the first stage."""
 
 import enum
-from collections.abc import Callable
+import functools
 from typing import NamedTuple
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from ..inverse import Observation
-from ..optics import apply_filter, local_mean
+from ..optics import apply_filter, local_mean, shifts
 from ..priors import Guide, guide_evidence
 from ._base import TYPICAL_NOISE, smooth_penalty
 
@@ -96,11 +96,7 @@ def _background(brightness: Float[Array, "H W"]) -> Float[Array, "H W"]:
     rows, columns = (side // _CELL for side in brightness.shape)
     cells = brightness.reshape(1, rows, _CELL, columns, _CELL).mean((2, 4))
 
-    def extreme(cells: Array, choose: Callable[[Array, int], Array]) -> Array:
+    for choose in jnp.minimum, jnp.maximum:
         for axis in (1, 2):
-            shifts = range(-(_BACKGROUND_CELLS // 2), _BACKGROUND_CELLS // 2 + 1)
-            cells = choose(jnp.stack([jnp.roll(cells, shift, axis) for shift in shifts]), 0)
-        return cells
-
-    opened = extreme(extreme(cells, jnp.min), jnp.max)
-    return local_mean(opened.repeat(_CELL, 1).repeat(_CELL, 2), 5)[0]
+            cells = functools.reduce(choose, shifts(cells, _BACKGROUND_CELLS, axis))
+    return local_mean(cells.repeat(_CELL, 1).repeat(_CELL, 2), 5)[0]
