@@ -1,6 +1,7 @@
 """Compiled functions whose memory stays bounded, however many shapes they meet."""
 
 import functools
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +15,8 @@ _KEPT = 12
 def compiled_for_few_shapes(function: Callable[..., Any]) -> Callable[..., Any]:
     """Like `equinox.filter_jit`, which keeps every compilation for ever, but it frees those used longest ago."""
 
+    lock = threading.Lock()
+
     @functools.lru_cache(_KEPT)
     def compiled(static: tuple[Any, ...], structure: Any, shapes: Any) -> Callable[..., Any]:
         # JAX frees a compilation along with the function that it was made from, so each kind of call has its own.
@@ -26,6 +29,9 @@ def compiled_for_few_shapes(function: Callable[..., Any]) -> Callable[..., Any]:
         leaves, structure = jax.tree.flatten(arguments)
         arrays = [leaf if eqx.is_array(leaf) else None for leaf in leaves]
         static = tuple(None if array is not None else leaf for leaf, array in zip(leaves, arrays, strict=True))
-        return compiled(static, structure, tuple(getattr(array, "shape", None) for array in arrays))(arrays)
+        # Two tiles that start together must get the same function, or each would compile its own.
+        with lock:
+            own = compiled(static, structure, tuple(getattr(array, "shape", None) for array in arrays))
+        return own(arrays)
 
     return call

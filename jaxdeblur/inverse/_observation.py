@@ -137,7 +137,9 @@ class Observation(eqx.Module):
             lambda: _spread(variation.noise_model, self.blur(planes), variation.error, self.noise),
             lambda: variation.spread,
         )
-        return eqx.tree_at(lambda o: o.weight, self, variation.trust * jnp.maximum(spread, 1) ** (-2 * exponent))
+        # XLA vectorises these two on a CPU, and not a power.
+        weight = jnp.exp(-2 * exponent * jnp.log(jnp.maximum(spread, 1)))
+        return eqx.tree_at(lambda o: o.weight, self, variation.trust * weight)
 
     def physical(self, planes: Float[Array, "C H W"]) -> Float[Array, "C H W"]:
         """Where photons were counted, the nearest scene that has no negative light and as much as was counted."""
