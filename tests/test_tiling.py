@@ -1,4 +1,6 @@
 import functools
+import gc
+import weakref
 from pathlib import Path
 
 import jax
@@ -6,6 +8,7 @@ import numpy as np
 import pytest
 
 import jaxdeblur
+from jaxdeblur.devices import compiled_for_few_shapes
 from jaxdeblur.pipeline import _restore
 from jaxdeblur.pipeline._tiling import plan_tiles
 from tests.scenes import SHAKE, motorcycle, psnr, python, scene
@@ -86,3 +89,20 @@ def test_several_devices_give_the_results_of_one(tmp_path):
         np.testing.assert_allclose(two[name], one[name], atol=1e-4)
     # Optical flow works on bytes, so a rounding error can move the guide a little.
     assert psnr(two["guided"], one["guided"]) > 60
+
+
+def test_compilations_are_freed_as_new_shapes_come():
+    alive = []
+
+    @compiled_for_few_shapes
+    def doubled(values):
+        # A compilation keeps its constants alive for as long as it lives itself.
+        alive.append(weakref.ref(factor := np.full(values.shape, 2, np.float32)))
+        return factor * values
+
+    for length in range(1, 41):
+        np.testing.assert_array_equal(doubled(np.ones(length, np.float32)), 2)
+    doubled(np.ones(40, np.float32))
+    gc.collect()
+    assert len(alive) == 40
+    assert 0 < sum(reference() is not None for reference in alive) < 20

@@ -34,7 +34,7 @@ class Variation(NamedTuple):
     black: Float[Array, ""]
     """The level of no light, or minus infinity if that is not known."""
     trust: Float[Array, "#C H W"]
-    """The weights that were given, which do not depend on the scene."""
+    """The part of the weights that says nothing of the scene's contrast."""
     spread: Float[Array, "C H W"]
     """Each pixel's effective noise over the typical one."""
 
@@ -152,14 +152,14 @@ class Observation(eqx.Module):
 
             def adjust(planes: Array, _: None) -> tuple[Array, None]:
                 # Light is added or taken where it is least certain.
-                freedom = (planes > variation.black) * (variation.noise_model.variance(planes) + variation.error**2)
+                freedom = (planes > variation.black) * variation.noise_model.variance(planes)
                 lacking = counted - jnp.sum(reach * planes, (1, 2), keepdims=True)
                 share = safe_divide(lacking, jnp.sum(reach * freedom, (1, 2), keepdims=True))
                 return jnp.maximum(planes + share * freedom, variation.black), None
 
             return jax.lax.scan(adjust, jnp.maximum(planes, variation.black), length=3)[0]
 
-        return when(jnp.isfinite(variation.black), conserved, lambda: planes)
+        return when(jnp.isfinite(variation.black) & (variation.noise_model.gain > 0), conserved, lambda: planes)
 
 
 class _Given(NamedTuple):
@@ -196,11 +196,11 @@ def _lay_out(given: _Given, origin: Shape, grid: Shape) -> tuple[Any, ...]:
     model = jax.tree.map(lambda leaf: leaf.astype(dtype), noise if isinstance(noise, Noise) else Noise(read=noise))
     black = jnp.where(model.gain > 0, model.offset, -jnp.inf) if given.black is None else given.black
     psf_error = jnp.asarray(0 if given.psf_error is None else given.psf_error, dtype)
-    error = model_error(pixels, None if bound is None else bound > 0, blur, psf_error)
+    error, glare = model_error(pixels, None if bound is None else bound > 0, blur, psf_error)
     # A PSF that is nearly one point has little to be wrong about.
     typical = typical_noise(model, psf_error * (1 - blur.energy) ** 4)
     correlated *= jnp.minimum(model.typical() / typical**2, 1) ** 2
-    model = _raised(model, typical)
+    model, trust = _raised(model, typical), trust / (1 + trust * (glare / typical) ** 2)
     # A pixel's own value would give low counts more weight than high ones, and so lose light.
     level = when(model.gain > 0, lambda: smoothed(pixels, 1.5), lambda: pixels)
     variation = Variation(model, error, jnp.asarray(black, dtype), trust, _spread(model, level, error, typical))

@@ -109,6 +109,8 @@ def _photo(problem: Problem) -> estimation.Photo:
     else:
         pixels = matching.brightness(problem.normalised(picture))
     pixels[~np.isfinite(pixels)] = np.nan
+    if problem.find_foreign:
+        pixels[estimation.find_captions(pixels, float(found.noise_model.typical()) ** 0.5)] = np.nan
     for channel in range(picture.shape[2]):
         if np.isfinite(found.saturation):
             pixels[picture[..., channel] >= found.saturation] = np.nan

@@ -14,27 +14,32 @@ PSF_ERROR = 0.08
 _EVEN_ERROR = 0.0065
 """What such a PSF leaves unexplained even far from any edge, of a range of 1. Fitted on real shaken photos."""
 
-_HIDDEN_LIGHT = 20.0
-"""The contrast that a saturated highlight counts for, for each unit of the PSF's error."""
+_ESTIMATED_ERROR = 0.28
+"""At this error, as of a PSF estimated at night, nothing beside a saturated highlight can be trusted."""
 
 
 def model_error(
     pixels: Float[Array, "C H W"], highlights: Array | None, blur: AbstractBlur, psf_error: Array
-) -> Float[Array, "1 H W"]:
-    """How far the picture may be from the blurred scene at each pixel, besides its noise."""
+) -> tuple[Float[Array, "1 H W"], Float[Array, "1 H W"]]:
+    """How far the picture may be from the blurred scene at each pixel, besides its noise.
+
+    The first part goes with the scene's own contrast. The second is about saturated highlights, whose errors are far
+    larger than anything that shows there: they are brighter than they look, often by tens of times.
+    """
     brightness = pixels.mean(0, keepdims=True)
-    change = jnp.abs(brightness - blur(brightness).mean(0, keepdims=True))
     # A mean of squares would be lost in the FFT's rounding beside a bright star. 1.25 turns this mean into a deviation.
-    error = 1.25 * psf_error * jnp.abs(smoothed(change, 4.0))
+    contrast = 1.25 * jnp.abs(smoothed(jnp.abs(brightness - blur(brightness).mean(0, keepdims=True)), 4.0))
+    none = jnp.zeros_like(contrast)
     if highlights is None:
-        return error
+        return psf_error * contrast, none
 
-    def with_glare() -> Array:
-        # A saturated highlight is brighter than it looks, often by tens of times, and its errors ring far.
-        nearness = jnp.abs(smoothed(highlights.mean(0, keepdims=True, dtype=pixels.dtype), 8.0))
-        return error + psf_error**2 * jnp.minimum(_HIDDEN_LIGHT * nearness, 2)
+    def beside_highlights() -> Array:
+        # Where lights clip, a camera's curve also hides the strength of those that stay just below.
+        lights = highlights.any(0, keepdims=True) | (brightness > jnp.where(psf_error > PSF_ERROR, 0.7, jnp.inf))
+        nearness = jnp.minimum(20 * jnp.abs(smoothed(lights.astype(pixels.dtype), 12.0)), 1)
+        return jnp.minimum(psf_error / _ESTIMATED_ERROR, 1) ** 3 * nearness * contrast
 
-    return when(highlights.any(), with_glare, lambda: error)
+    return psf_error * contrast, when(highlights.any(), beside_highlights, lambda: none)
 
 
 def typical_noise(model: Noise, psf_error: Any) -> Array:

@@ -24,6 +24,17 @@ def test_a_file_is_restored(run, options):
     assert "linear" in options or report["noise"] == pytest.approx(2.55, rel=0.2)
 
 
+def test_the_instrument_can_be_stated(run):
+    options = ["--gain", "0.05", "--offset", "3", "--read-noise", "1", "--psf-error", "0.02", "--no-find-foreign"]
+    (report,) = json.loads(run("deblur", "a.png", *QUICK, *options, "-o", "b.png", "--json").out)
+    assert report["noise_model"] == pytest.approx({"gain": 0.05, "offset": 3, "read": 1}, rel=1e-4)
+    assert report["psf"]["error"] == pytest.approx(0.02)
+    run("deblur", "a.png", *QUICK, "--response", "2.2", "-o", "c.png")
+    expected = jaxdeblur.deblur(np.asarray(Image.open("a.png")), SHAKE, method="wiener", response=2.2).image
+    np.testing.assert_allclose(Image.open("c.png"), expected.clip(0, 255), atol=0.51)
+    assert "--gain" in run("deblur", "a.png", *QUICK, "--offset", "3", "-o", "d.png", status=1).err
+
+
 def test_blur_then_deblur_with_a_folder_of_examples(run):
     Path("examples").mkdir()
     Image.fromarray(np.uint8(255 * motorcycle()[1])).save("examples/view.png")

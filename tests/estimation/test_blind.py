@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import scipy.signal
+from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 from skimage import data
 
@@ -26,6 +27,17 @@ def test_the_blur_is_found(kernel):
     result = jaxdeblur.deblur(observe(SCENE, kernel)[0][:256, :256])
     assert result.psf.sum() == pytest.approx(1)
     assert likeness(result.psf, kernel) > 0.9
+
+
+@pytest.mark.parametrize("ink", [0.0, 0.9])
+def test_a_date_stamp_and_black_bars_do_not_pass_for_sharpness(ink):
+    blurry = observe(SCENE, KERNEL)[0]
+    ImageDraw.Draw(stamp := Image.new("L", (256, 256))).text(
+        (120, 215), "2024-05-01 12:30", 255, ImageFont.load_default(15)
+    )
+    stamped = np.float32(blurry + np.asarray(stamp) / 255 * (ink - blurry))
+    stamped[:12] = 0
+    assert likeness(jaxdeblur.estimate_psf(stamped), KERNEL) > 0.9
 
 
 def test_noise_does_not_pass_for_sharpness():
