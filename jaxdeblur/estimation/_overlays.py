@@ -3,16 +3,19 @@
 import cv2
 import numpy as np
 
+from ._sharpness import has_subject_in_focus
+
 _MOST_AREA = 0.15
 """Of the picture. More writing than this is the subject."""
 
 
 def find_captions(picture: np.ndarray, noise: float) -> np.ndarray:
-    """Where normalised brightness holds lines of pixel-sharp strokes in one ink, which a sharp subject does not have."""
+    """Where normalised brightness holds lines of pixel-sharp strokes in one ink. NaN is unseen."""
     filled, square = np.nan_to_num(picture), np.ones((5, 5), np.uint8)
     highest, lowest = cv2.dilate(filled, square), cv2.erode(filled, square)
     bends = cv2.Laplacian(filled, -1)
     sharp = np.abs(bends) > np.maximum(0.6 * (highest - lowest), 0.12 + 20 * noise)
+    sharp &= cv2.erode(np.isfinite(picture).astype(np.uint8), square) > 0
     # Letters are closer to their neighbours in the line than lines are to one another.
     gap = max(picture.shape[1] // 60, 9) | 1
     count, labels, boxes, _ = cv2.connectedComponentsWithStats(
@@ -28,4 +31,6 @@ def find_captions(picture: np.ndarray, noise: float) -> np.ndarray:
         if strokes.any() and min(np.ptp(np.quantile(ink[box][strokes], [0.3, 0.7])) for ink in (highest, lowest)) < 0.1:
             captions[max(top - 3, 0) : top + height + 3, left : left + width] = True
     # What is sharp besides, such as a subject or other writing, means that these are part of the scene.
-    return captions & (captions.mean() < _MOST_AREA and np.sum(sharp & ~captions) < 0.25 * sharp.sum())
+    overlaid = 0 < captions.mean() < _MOST_AREA and np.sum(sharp & ~captions) < 0.25 * sharp.sum()
+    # A captioned portrait against a soft background is as its maker wanted it.
+    return captions & (overlaid and not has_subject_in_focus(np.where(captions, np.nan, picture), noise))

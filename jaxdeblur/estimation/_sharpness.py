@@ -59,3 +59,10 @@ def _steepest(picture: np.ndarray, usable: np.ndarray, sigma: float) -> np.ndarr
         peaks = cv2.dilate(slope, np.ones((8, 8), np.uint8))[4::8, 4::8][:height, :width].ravel()
         slopes.append(np.sort(peaks)[-max(len(peaks) // 250, 6) :].mean())
     return np.array(slopes)
+
+
+def has_subject_in_focus(picture: np.ndarray, noise: float) -> bool:
+    """Whether one part is far sharper than most, as under a wide aperture. Shake and missed focus blur all alike."""
+    cells = [cell for band in np.array_split(picture, 3) for cell in np.array_split(band, 3, 1)]
+    softness = np.array([edge_softness(np.ascontiguousarray(cell), noise) for cell in cells])
+    return bool(np.isfinite(softness).any() and np.nanmedian(softness) > 1.6 * np.nanmin(softness))

@@ -4,13 +4,14 @@ import functools
 import itertools
 
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array
 
 Shape = tuple[int, ...]
 
 
-def fast_size(length: int) -> int:
+def fast_size(length: int | np.integer) -> int:
     """The next multiple of 4 made of the factors 2, 3 and 5. Other lengths make FFTs up to three times slower."""
     # scipy.fft.next_fast_len would add its import, a tenth of a second, to every command.
     return 4 * next(n for n in itertools.count(max(-(-int(length) // 4), 1)) if 30**30 % n == 0)

@@ -110,14 +110,14 @@ def _photo(problem: Problem) -> estimation.Photo:
         pixels = matching.brightness(problem.normalised(picture))
     pixels[~np.isfinite(pixels)] = np.nan
     if problem.find_foreign:
+        if np.isfinite(found.padding).any():
+            pixels[is_padding(picture.astype(found.padding.dtype), found.padding)] = np.nan
         pixels[estimation.find_captions(pixels, float(found.noise_model.typical()) ** 0.5)] = np.nan
     for channel in range(picture.shape[2]):
         if np.isfinite(found.saturation):
             pixels[picture[..., channel] >= found.saturation] = np.nan
         if problem.known.mask is not None:
             pixels[problem.known.mask[..., channel] == 0] = np.nan
-    if problem.find_foreign and np.isfinite(found.padding).any():
-        pixels[np.asarray(is_padding(picture.astype(found.padding.dtype), found.padding))] = np.nan
     return estimation.Photo(pixels, float(estimate_noise(pixels)))
 
 

@@ -14,7 +14,7 @@ from PIL import Image
 
 import jaxdeblur
 from tests.cli.commands import BLURRY, QUICK, SHARP, folder_of
-from tests.scenes import motorcycle, psnr, python, scene
+from tests.scenes import SHAKE, motorcycle, psnr, python, scene
 
 
 @pytest.mark.parametrize("options", [[], ["--light", "linear"], ["--noise", "2.6", "--saturation", "inf"]])
