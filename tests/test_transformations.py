@@ -147,3 +147,11 @@ def test_importing_is_lazy_and_changes_nothing():
         "assert before.items() <= jax.config.values.items() and not jax.live_arrays()\n"
         "assert not {'cv2', 'imagecodecs', 'OpenEXR', 'skimage', 'PIL', 'astropy'} & set(sys.modules)",
     )
+
+
+def test_concrete_arguments_work_inside_a_jit():
+    grid = jaxdeblur.PSFGrid([[SHAKE, SHAKE.T]])
+    restored = jax.jit(lambda gain: gain * jaxdeblur.deblur(BLURRY, grid, method="wiener", find_foreign=False).image)(
+        1.0
+    )
+    np.testing.assert_allclose(restored, jaxdeblur.deblur(BLURRY, grid, method="wiener").image, atol=1e-3)

@@ -29,7 +29,8 @@ _WILDEST = 1e7
 
 
 def marked(problem: Problem, data: TileData) -> TileData:
-    none = Marks(*np.zeros((4, 1, *data.pixels.shape[:2]), bool), np.ones((), data.pixels.dtype))
+    nowhere = np.zeros((1, *data.pixels.shape[:2]), bool)
+    none = Marks(nowhere, nowhere, nowhere, nowhere, np.ones((), data.pixels.dtype))
     if not problem.find_foreign:
         return data._replace(marks=none)
     fixed, response = constant((data, problem.known.response))

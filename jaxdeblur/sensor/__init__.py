@@ -8,7 +8,8 @@ from ._noise_estimate import estimate_noise
 from ._padding import is_padding
 from ._psf_fit import zoomed
 from ._response import Response
-from ._statistics import Known, Statistics, measure, to_solver_units, to_stored_units
+from ._sampler import Known
+from ._statistics import Statistics, measure, to_solver_units, to_stored_units
 
 __all__ = [
     "NOISE_FLOOR",

@@ -4,40 +4,23 @@ import functools
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
-from ..optics import AbstractPSF, constant, float_dtype, is_concrete, namespace, safe_divide, safe_sqrt, when
-from ._blocks import BLOCK, BlockSpectra, block_spectra, blurred_detail, quantile, sample_blocks, thinned
+from ..optics import constant, float_dtype, is_concrete, namespace
+from ._blocks import block_spectra
 from ._model_error import PSF_ERROR
 from ._noise import Noise
-from ._noise_estimate import informative, noise_variance
-from ._padding import find_padding, is_padding
-from ._photon_noise import photon_noise
+from ._noise_choice import choose_noise_model, typical_deviation
 from ._psf_fit import WINDOW_COUNT, fit_psf, window_side
-from ._quantisation import compression_noise, rounding_step
-from ._range import CLIPPING_BAND, DimPart, Peak, Range, find_clipping, find_dim_part, find_range
+from ._range import CLIPPING_BAND, DimPart, Range, find_clipping, find_dim_part, find_range
 from ._response import Response
+from ._sampler import Known, Sampler
 
 _CONTRADICTED_ERROR = 0.3
 _INTERPOLATION_ERROR = 0.5
 """The PSF's error for each unit of a `PSFGrid`'s coarseness."""
 _WILDEST = 1e5
 """In units of the range. Powers of wilder values would leave that of float32."""
-
-
-class Known(NamedTuple):
-    """What the caller says of a picture (H, W, C), in its stored units. Whatever is None is found."""
-
-    psf: AbstractPSF | None = None
-    noise: Any = None
-    """A standard deviation, a map of them (H, W, C), or a `Noise` in linear light."""
-    saturation: Any = None
-    mask: Any = None
-    psf_error: Any = None
-    response: Response | None = None
-    black: Any = None
-    """The stored value of no light, where no curve or noise model gives it."""
 
 
 class Statistics(NamedTuple):
@@ -84,12 +67,13 @@ def measure(image: Any, known: Known, pedestal: float = 0.0) -> Statistics:
     """Of `image` − `pedestal`, in NumPy if all is concrete. A noise map is summed up by its low end."""
     if not is_concrete(image, known):
         return _measure_traced(image, known, pedestal)
-    with np.errstate(all="ignore"):
+    # The caller may be inside a jit, whose tracers must not get among the NumPy arrays.
+    with np.errstate(all="ignore"), jax.ensure_compile_time_eval():
         return _measure(np.asarray(image), jax.device_get(known), pedestal)
 
 
 def _measure(image: Any, known: Known, pedestal: float) -> Statistics:
-    picture = _Picture(image, known, pedestal)
+    picture = Sampler(image, known, pedestal)
     xp, dtype, stored = namespace(image), float_dtype(image), picture.blocks
     stored_range = span = find_range(stored, picture.step)
     if known.response is not None:
@@ -105,7 +89,7 @@ def _measure(image: Any, known: Known, pedestal: float) -> Statistics:
 
     # Clipping hides noise, so blocks that touch either end of the range say nothing of it.
     unclipped = ((stored >= saturation) | (stored <= crush)).reshape(len(stored), -1).mean(1, dtype=dtype) < 0.02
-    model, correlated = _noise_model(picture, spectra, unclipped | (unclipped.mean() < 0.03), stored_range, span)
+    model, correlated = choose_noise_model(picture, spectra, unclipped | (unclipped.mean() < 0.03), stored_range, span)
     dim = find_dim_part(*constant((pixels, model)), known.response is None)
     black = xp.where(model.gain > 0, model.offset, -np.inf) if known.response is None else -span.median / span.scale
     if known.noise is None and known.response is None:
@@ -113,7 +97,7 @@ def _measure(image: Any, known: Known, pedestal: float) -> Statistics:
         black = xp.minimum(black, dim.darkest + 3 * model.read)
     black = black if known.black is None else xp.maximum(black, to_solver_units(known.black, span, known.response))
     fit = _judge_psf(picture, *constant((span, saturation, crush, model.typical(), correlated)))
-    deviation = _typical_deviation(known, model, spectra, stored_range, span)
+    deviation = typical_deviation(known, model, spectra, stored_range, span)
     # Crushed shadows are darker than they look, so their level is not that of no light.
     black = xp.where(xp.isfinite(crush), -np.inf, black)
     found = Statistics(
@@ -127,119 +111,8 @@ def _measure_traced(image: Any, known: Known, pedestal: float) -> Statistics:
     return _measure(image, known, pedestal)
 
 
-class _Picture:
-    """Samples of the stored values less the pedestal, with NaN for what is masked or is padding."""
-
-    def __init__(self, image: Any, known: Known, pedestal: float) -> None:
-        self.image, self.known, self.pedestal = image, known, pedestal
-        blocks = self._masked()
-        self.step = rounding_step(constant(blocks))
-        corners = self._lowered(image[[0, 0, -1, -1], [0, -1, 0, -1]])
-        self.padding = find_padding(*constant((blocks, corners, self.step, known.psf)))
-        self.blocks = self._unpadded(blocks)
-
-    def sample(self, count: int, side: int, step: int = 1) -> Any:
-        return constant(self._unpadded(self._masked(count, side, step)))
-
-    def peak(self) -> Peak:
-        image, xp = self.image, namespace(self.image)
-        value = image.max()
-        if xp is jnp or not np.isfinite(value):
-            value = xp.max(image, where=xp.isfinite(image), initial=-np.inf if image.dtype.kind == "f" else 0)
-        count = xp.count_nonzero(image == value)
-        return Peak(self._lowered(value), count, count / image.size)
-
-    def _lowered(self, values: Any) -> Any:
-        return (values - self.pedestal if self.pedestal else values).astype(float_dtype(self.image))
-
-    def _masked(self, *layout: int) -> Any:
-        values, mask = self._lowered(sample_blocks(self.image, *layout)), self.known.mask
-        return values if mask is None else namespace(values).where(sample_blocks(mask, *layout) > 0, values, np.nan)
-
-    def _unpadded(self, values: Any) -> Any:
-        xp, padding = namespace(values), self.padding
-        return when(
-            xp.isfinite(padding).any(),
-            lambda: xp.where(is_padding(values, padding)[..., None], np.nan, values),
-            lambda: values,
-        )
-
-
-def _noise_model(
-    picture: _Picture, spectra: BlockSpectra, usable: Any, stored: Range, span: Range
-) -> tuple[Noise, Any]:
-    """In the solvers' units, and how far it is from white."""
-    known, xp, dtype = picture.known, namespace(spectra), spectra.level.dtype
-
-    def of_stored(deviation: Any) -> Noise:
-        """White noise in the stored values."""
-        return (Noise(read=deviation) if known.response is None else known.response.carry(deviation)).in_units(
-            span.median, span.scale
-        )
-
-    def choose(condition: Any, one: Noise, other: Noise) -> Noise:
-        return jax.tree.map(lambda *both: xp.where(condition, *both).astype(dtype), one, other)
-
-    detail = None if known.psf is None else blurred_detail(constant(known.psf), dtype)
-    area = picture.image.shape[0] * picture.image.shape[1]
-    photons, calm = Noise(), informative(spectra)
-    if known.noise is None or isinstance(known.noise, Noise):
-        # Blocks that overlap by more than half tell nothing new.
-        independent = min(area / (100 * len(usable)), 1)
-        photons = (
-            known.noise.in_units(span.median, span.scale)
-            if known.noise
-            else photon_noise(spectra, usable & (spectra.seen > 0.6), detail, independent)
-        )
-        expected = xp.where(
-            photons.gain > 0, safe_divide(photons.variance(spectra.level), photons.typical()) + 1e-6, 1
-        ).astype(dtype)[:, None]
-        spectra = spectra._replace(power=spectra.power / expected, brightness_power=spectra.brightness_power / expected)
-        calm = xp.where(photons.gain > 0, (spectra.seen > 0.6) & (spectra.flatness < 0.5), calm)
-    effective, white = noise_variance(spectra, usable & calm, detail, area)
-    white_share = (white + 1e-14) / (effective + 1e-14)
-    model = Noise(offset=-span.median / span.scale, read=safe_sqrt(effective))
-    if known.noise is None:
-        # Calm blocks give the level better than the line does, unless there are too few photons for any to be calm.
-        factor = xp.where((usable & calm).mean() > 0.2, safe_divide(effective, photons.typical()), 1)
-        scaled = Noise(gain=factor * photons.gain, offset=photons.offset, read=safe_sqrt(factor) * photons.read)
-        model = choose(photons.gain > 0, scaled, model)
-        median, scale, step = constant(stored)
-        compression = scale * compression_noise((picture.sample(len(usable) // 2, BLOCK, 8) - median) / scale)
-        # A step of a twentieth of the range or more is a photon's, or that between the colours of a drawing.
-        least = of_stored(xp.maximum(compression, xp.minimum(step, scale / 20) / 12**0.5))
-        raised = least.typical() > model.typical()
-        model, white_share = choose(raised, least, model), xp.where(raised & (compression > step), 0, white_share)
-    else:
-        given = photons if isinstance(known.noise, Noise) else of_stored(_low_end(known.noise, dtype))
-        # Zero is a way of saying "very little", and rounding alone may leave more than the solvers' floor.
-        model = choose(given.typical() > 0, given, model)
-    return model, xp.clip(4 * (1 - safe_sqrt(white_share)) - 0.2, 0, 1) * (model.typical() > 1e-6)
-
-
-def _low_end(noise: Any, dtype: np.dtype) -> Any:
-    xp = namespace(noise)
-    if noise.ndim:
-        levels = thinned(sample_blocks(noise))
-        noise = quantile(levels, xp.isfinite(levels) & (levels > 0), 0.05)
-    return xp.where(xp.isfinite(noise), noise, 0).astype(dtype)
-
-
-def _typical_deviation(known: Known, model: Noise, spectra: BlockSpectra, stored: Range, span: Range) -> Any:
-    xp = namespace(spectra)
-    if known.response is None:
-        level = safe_divide((spectra.level * spectra.seen).sum(), spectra.seen.sum())
-        deviation = span.scale * safe_sqrt(model.variance(xp.minimum(level, 1)))
-    else:
-        deviation = span.scale * safe_sqrt(model.variance(0.0)) / known.response.slope(stored.median)
-    if known.noise is None or isinstance(known.noise, Noise):
-        return deviation
-    given = _low_end(known.noise, spectra.level.dtype)
-    return xp.where(given > 0, given, deviation)
-
-
 def _judge_psf(
-    picture: _Picture, span: Range, saturation: Any, crush: Any, variance: Any, correlated: Any
+    picture: Sampler, span: Range, saturation: Any, crush: Any, variance: Any, correlated: Any
 ) -> tuple[Any, ...]:
     """Its error, the zoom that it needs, and whether the picture contradicts it."""
     known, xp = picture.known, namespace(picture.image)
