@@ -65,7 +65,7 @@ def test_float64_gradients_match_finite_differences_and_stay_finite_after_an_upd
             part = jax.tree.map(lambda leaf, change: leaf + step * change, point[index], direction)
             return evaluate((*point[:index], part, *point[index + 1 :]))[0]
 
-        expected = float(moved(1e-8) - moved(-1e-8)) / 2e-8
+        expected = float(moved(1e-9) - moved(-1e-9)) / 2e-9
         assert optax.tree.vdot(gradient[index], direction) == pytest.approx(expected, rel=2e-3, abs=1e-5)
     optimiser = optax.adam(0.01)
     updated = optax.apply_updates(solver, optimiser.update(gradient[3], optimiser.init(solver))[0])
