@@ -81,4 +81,6 @@ def _search(data: TileData, lines: Array, response: Response | None) -> Marks:
     excess = jnp.maximum(jnp.max(pixels, where=glare, initial=0) / _BRIGHTEST, 1)
     # A shake may take all of a point's light away from where the point is.
     sources = blur.adjoint(laid_out.embed(glare[0])).max(0, keepdims=True)[:, *frame] > 0.7
+    # Without its core, a star's wings come out as a ring. They are left to the whole, while its errors are small.
+    sources |= local_maximum(glare, 9) & (excess < 4) & (found.dim.scale == 1)
     return Marks(foreign, kept, local_maximum(glare, 5), glare | sources, excess)
