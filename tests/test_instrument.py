@@ -126,6 +126,12 @@ def test_a_frame_that_is_largely_cut_off_gains(shares, kernel):
     assert gain(sharp, blurry.clip(low, high), kernel, (sharp > low) & (sharp < high)) > 1
 
 
+def test_a_wide_overexposed_area_stays_white():
+    sharp, blurry = shot(scene=3 * (data.camera() / 255))
+    assert gain(sharp, blurry.clip(0, 1), where=sharp < 1) > 1
+    assert restored(blurry.clip(0, 1)).max() == pytest.approx(1)
+
+
 @each_psf
 @pytest.mark.parametrize("quality", [10, 50])
 def test_a_rough_jpeg_gains(quality, kernel):

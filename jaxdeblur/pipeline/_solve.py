@@ -64,7 +64,7 @@ def solve(shared: Shared, data: TileData) -> Array:
     restored = jnp.where(jnp.all((pixels == 0) | ~seen), 0, restored)
     if len(pixels) == 3 and len(observation.blur.power) == 1:
         restored = jnp.where(jnp.all(pixels == pixels[:1]), restored.mean(0, keepdims=True), restored)
-    restored = jnp.maximum(sensor.to_stored_units(restored, found, shared.response), found.crush)
+    restored = jnp.clip(sensor.to_stored_units(restored, found, shared.response), found.crush, found.white)
     return from_planes(jnp.where(as_it_was & (weight > 0), stored, restored), 3)
 
 

@@ -36,6 +36,8 @@ class Statistics(NamedTuple):
     """Minus infinity if the picture does not show it."""
     saturation: Any
     """The stored value from which highlights are clipped, or infinity."""
+    white: Any
+    """The stored value at which the result is clipped too, or infinity."""
     crush: Any
     """The stored value at which shadows are cut off, or minus infinity."""
     padding: Any
@@ -98,10 +100,25 @@ def _measure(image: Any, known: Known, pedestal: float) -> Statistics:
     black = black if known.black is None else xp.maximum(black, to_solver_units(known.black, span, known.response))
     fit = _judge_psf(picture, *constant((span, saturation, crush, model.typical(), correlated)))
     deviation = typical_deviation(known, model, spectra, stored_range, span)
+    # A lamp's brightness shows in its skirts. That of a wide clipped area does not, and would be invented.
+    white = xp.where(
+        (stored >= saturation).mean(dtype=dtype) > 0.1, saturation + CLIPPING_BAND * stored_range.scale, np.inf
+    )
     # Crushed shadows are darker than they look, so their level is not that of no light.
     black = xp.where(xp.isfinite(crush), -np.inf, black)
     found = Statistics(
-        span.median, span.scale, deviation, model, correlated, black, saturation, crush, picture.padding, dim, *fit
+        span.median,
+        span.scale,
+        deviation,
+        model,
+        correlated,
+        black,
+        saturation,
+        white,
+        crush,
+        picture.padding,
+        dim,
+        *fit,
     )
     return jax.tree.map(lambda leaf: xp.asarray(leaf, dtype), found)
 
