@@ -87,8 +87,11 @@ def find_foreign(
         detail = local_maximum(jnp.abs(scene - local_mean(scene, 5)), 7)
         # To explain a foreign pixel the scene must swing far beyond the picture both ways, and such detail excuses
         # nothing. A star only goes above it, and ink only below.
-        swing = jnp.minimum(local_maximum(darkest - scene, 7), local_maximum(scene, 7) - local_maximum(warm_start, 7))
-        real = jnp.maximum(detail - 2 * jnp.maximum(swing, 0), 0)
+        brightest = local_maximum(warm_start, 7)
+        swing = jnp.minimum(local_maximum(darkest - scene, 7), local_maximum(scene, 7) - brightest)
+        # Dense writing rings above its paper by up to a third of its contrast.
+        unreal = jnp.where(brightest > 0.25, 2 * swing, 4 * (swing - 0.35 * detail))
+        real = jnp.maximum(detail - jnp.maximum(unreal, 0), 0)
         # A bright star's residual rings far beyond it.
         allowed = (_LEAK + 0.3 * psf_error) * (real + 0.15 * local_maximum(real, 25) + 0.04 * real.max())
         # An overlay goes on beside the part of it that was found, so less is needed there.

@@ -106,7 +106,7 @@ def noise_variance(spectra: BlockSpectra, usable: Any, detail: Any, area: int) -
     # Detail that is taken for noise is lost, so this needs both a better fit and a large gap.
     # The weights were fitted to tell white noise from averaged noise on blurred training pictures.
     gap = constant((coarse + 1e-18) / (finest + 1e-18))
-    signs = 2.8 * xp.log(evidence) + 0.8 * xp.log(gap) - 0.9 * xp.log(unevenness) - 2.3
+    signs = 2.8 * xp.log(evidence) + 0.8 * xp.log(gap) - 0.9 * xp.log(unevenness) - 2.7
     # The calm blocks of a small picture are all in one or two places, whose texture may be like noise by chance.
     signs = signs - 2 * max(math.log(15_000 / area), 0)
     return NoiseVariance(finest + xp.clip(signs, 0, 1) ** 2 * (coarse - finest), finest)
