@@ -139,7 +139,7 @@ def find_bad_lines(pixels: Any, psf: AbstractPSF, noise: Noise) -> Any:
         """How far each value of the profile with these slopes stands out from its trend, and how much all nearby do."""
         profile = xp.cumsum(slopes - neighbours(slopes, 9)[4])
         wider = neighbours(profile, 11)
-        return xp.abs(profile - neighbours(profile, 5)[2]), wider[-1] - wider[0] + wider[-3] - wider[2]
+        return xp.abs(profile - neighbours(profile, 5)[2]), wider[-1] - wider[0] + (wider[-3] - wider[2]) / 2
 
     def columns(planes: Any, profile: Any) -> Any:
         rows = planes[:, :: max(planes.shape[1] // 48, 1)].mean(0)
