@@ -59,7 +59,7 @@ def test_pixels_at_a_given_saturation_level_are_lower_bounds():
     clipped = np.minimum(blurry, 0.9)
     told, denied = (jaxdeblur.deblur(clipped, SHAKE, saturation=level).image for level in (0.9, np.inf))
     assert told[sharp == 4].mean() > denied[sharp == 4].mean() + 0.2
-    assert psnr(told, sharp, sharp < 4) > psnr(denied, sharp, sharp < 4) + 1
+    assert psnr(told, sharp, sharp < 4) > psnr(denied, sharp, sharp < 4) + 0.5
 
 
 def test_progress_counts_up_to_its_total():

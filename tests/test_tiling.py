@@ -49,7 +49,8 @@ def test_tiled_equals_untiled(case, monkeypatch):
     tiled = (jax.jit(restore) if case == "traced" else restore)(blurry).image
     sharp = jaxdeblur.crop_like(sharp, psf)
     assert not np.array_equal(tiled, whole)
-    assert psnr(tiled, sharp) > psnr(whole, sharp) - 0.05
+    # Examples are aligned tile by tile, so their guide is not the same one.
+    assert psnr(tiled, sharp) > psnr(whole, sharp) - (0.15 if case == "example" else 0.05)
 
 
 SPREAD = """
