@@ -33,7 +33,7 @@ def read_jpegxl(file: IO[bytes]) -> Picture:
         icc, iptc = original.icc, original.iptc
     frames, top = [frames] if still else list(frames), None if header.floats else 2**header.bits - 1
     if header.cicp is None and icc is None:
-        if jxl := _libjxl.library():
+        if jxl := _libjxl.load():
             icc = _libjxl.profile(jxl, data)
             if header.perceptual and icc != _libjxl.profile(jxl, data, decoded=True):
                 frames = _in_own_colours(jxl, data, icc, frames[0], top)

@@ -24,7 +24,7 @@ class _PixelFormat(ctypes.Structure):
 
 
 @functools.cache
-def library() -> ctypes.CDLL | None:
+def load() -> ctypes.CDLL | None:
     """None if this build of imagecodecs hides libjxl's functions."""
     try:
         jxl = ctypes.CDLL(importlib.import_module("imagecodecs._jpegxl").__file__)

@@ -92,7 +92,7 @@ def test_avif_is_cropped_as_viewers_crop_it(tmp_path):
         assert ("shape of its pixels" in passed(source)[1]) == (across == 2)
 
 
-@pytest.mark.skipif(not (shutil.which("cjxl") and _libjxl.library()), reason="Only cjxl writes a profile.")
+@pytest.mark.skipif(not (shutil.which("cjxl") and _libjxl.load()), reason="Only cjxl writes a profile.")
 @pytest.mark.parametrize("grey", [False, True])
 @pytest.mark.parametrize(("distance", "error"), [(0, 0), (0.1, 1.5)])
 def test_jpeg_xl_keeps_its_profile_and_its_colours(distance, error, grey, tmp_path, monkeypatch):
@@ -108,7 +108,7 @@ def test_jpeg_xl_keeps_its_profile_and_its_colours(distance, error, grey, tmp_pa
     written = Image.open(passed(source)[0])
     assert written.info["icc_profile"] == profile
     assert np.abs(np.float32(written) - values).mean() <= error
-    monkeypatch.setattr(_libjxl, "library", lambda: None)
+    monkeypatch.setattr(_libjxl, "load", lambda: None)
     if distance:
         with pytest.raises(ValueError, match="djxl"):
             passed(source)
@@ -117,7 +117,7 @@ def test_jpeg_xl_keeps_its_profile_and_its_colours(distance, error, grey, tmp_pa
 
 
 def test_libjxl_is_asked_rightly_without_cjxl():
-    if (jxl := _libjxl.library()) is None:
+    if (jxl := _libjxl.load()) is None:
         pytest.skip("This build of imagecodecs hides libjxl.")
     data = bytes(imagecodecs.jpegxl_encode(RGB, lossless=True))
     assert ImageCms.ImageCmsProfile(io.BytesIO(_libjxl.profile(jxl, data))).profile.xcolor_space == "RGB "
