@@ -4,9 +4,11 @@ import functools
 
 import numpy as np
 import pytest
+import threadpoolctl
 from scipy import ndimage
 
 import jaxdeblur
+from jaxdeblur.devices import without_blas_threads
 from jaxdeblur import PSFGrid, psf
 from jaxdeblur.optics import resized
 from tests.scenes import METHODS, SHAKE, observe, psnr, scene
@@ -245,3 +247,17 @@ def test_bad_input_is_refused_with_its_cause(arguments, cause):
 )
 def test_ordinary_psfs_are_taken_as_they_are(kernel):
     np.testing.assert_allclose(jaxdeblur.deblur(BLURRY, kernel, method="wiener").psf, kernel / kernel.sum(), atol=1e-6)
+
+
+def test_blas_has_one_thread_only_while_calls_run():
+    def threads():
+        return {pool["num_threads"] for pool in threadpoolctl.threadpool_info() if "numpy" in pool["filepath"]}
+
+    first, second = without_blas_threads(), without_blas_threads()
+    with threadpoolctl.threadpool_limits(2):
+        first.__enter__()
+        second.__enter__()
+        first.__exit__(None, None, None)
+        assert threads() <= {1}
+        second.__exit__(None, None, None)
+        assert threads() <= {2}

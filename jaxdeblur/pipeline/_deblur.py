@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike
 
+from ..devices import without_blas_threads
 from ..optics import PSF, as_psf, float_dtype, is_concrete, prepare_psf
 from ..sensor import Curve, Known, Noise, Response, Statistics
 from ..solvers import AbstractSolver
@@ -20,6 +21,7 @@ from ._restore import Progress, restore, share_of
 from ._result import ExampleUse, Result, notes_on_psf
 
 
+@without_blas_threads()
 def deblur(
     image: ArrayLike,
     psf: PSF | None = None,
