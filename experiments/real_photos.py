@@ -6,7 +6,7 @@ sharp     sharp Berkeley and Kodak pictures, which should come back as they are
 lamps     a dozen lamps at 20 times the clipping level: the loss more than 5 pixels from them
 rotation  rotational shake with a given PSFGrid, against its central PSF and against uniform blur
 jpegs     12-megapixel mosaics of the Kodak pictures, shaken, with 1% noise, at JPEG quality 90
-photos    real photos in stored values and in linear light; writes each before and after
+photos    real photos; writes each before and after
 """
 
 import argparse
@@ -102,10 +102,10 @@ def against_reference(picture: np.ndarray, reference: np.ndarray, fit: np.ndarra
 
 
 def photos(args: argparse.Namespace) -> None:
-    table = harness.Table(args.output / "real-photos.md", "photo", "input", "stored values", "linear light")
+    table = harness.Table(args.output / "real-photos.md", "photo", "input", "restored")
     for path in sorted((args.data / "real").glob("*/blurry.png")):
         photo = suites.read(path, colour=True)
-        versions = [photo, jd.deblur(photo).image, jd.deblur(photo, response="srgb").image]
+        versions = [photo, jd.deblur(photo).image]
         suites.write(args.output / f"{path.parent.name}.png", np.hstack(versions))
         if path.with_name("sharp.png").exists():
             reference = suites.read(path.with_name("sharp.png"), colour=True)

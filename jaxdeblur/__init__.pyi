@@ -14,6 +14,7 @@ from .pipeline._blind import estimate_psf as estimate_psf
 from .priors import GMM as GMM
 from .priors import AbstractConcavePrior as AbstractConcavePrior
 from .priors import AbstractGradientPrior as AbstractGradientPrior
+from .priors import DirectNetwork as DirectNetwork
 from .priors import Gaussian as Gaussian
 from .priors import Guide as Guide
 from .priors import Gumbel as Gumbel

@@ -8,8 +8,8 @@ import threadpoolctl
 from scipy import ndimage
 
 import jaxdeblur
-from jaxdeblur.devices import without_blas_threads
 from jaxdeblur import PSFGrid, psf
+from jaxdeblur.devices import without_blas_threads
 from jaxdeblur.optics import resized
 from tests.scenes import METHODS, SHAKE, observe, psnr, scene
 

@@ -6,6 +6,7 @@ import pytest
 
 import jaxdeblur
 from jaxdeblur.pipeline import _deblur
+from jaxdeblur.priors import _direct
 
 ROOT = Path(__file__).parent.parent
 PAGES = {path.name: path.read_text(encoding="utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
@@ -17,8 +18,9 @@ def test_the_code_on_a_page_runs(name, tmp_path, monkeypatch):
     exec("\n".join(re.findall(r"```python\n(.*?)```", PAGES[name], re.DOTALL)), {"__name__": __name__})
 
 
-def test_the_front_doors_example_runs():
-    failed, tried = doctest.testmod(_deblur)
+@pytest.mark.parametrize("module", [_deblur, _direct])
+def test_a_docstrings_example_runs(module):
+    failed, tried = doctest.testmod(module)
     assert tried
     assert not failed
 

@@ -10,7 +10,7 @@ import pytest
 import jaxdeblur
 from jaxdeblur.devices import compiled_for_few_shapes
 from jaxdeblur.pipeline import _restore
-from jaxdeblur.pipeline._tiling import plan_tiles
+from jaxdeblur.pipeline._tiling import join_tiles, plan_tiles
 from tests.scenes import SHAKE, motorcycle, psnr, python, scene
 
 
@@ -20,12 +20,23 @@ def test_tiles_cover_each_pixel_once_and_overlap(seed):
     shape, size = tuple(rng.integers(300, 4000 if seed % 2 else 750, 2)), int(rng.choice([9, 29, 97, 257, 1023]))
     tiles, count = plan_tiles(shape, size), np.zeros(shape, np.uint8)
     for tile in tiles:
-        count[tile.kept] += 1
+        count[tuple(slice(span.first, span.last) for span in tile)] += 1
         for span, side in zip(tile, shape, strict=True):
             assert span.first == 0 or span.first - span.start >= 0.75 * size
             assert span.start + span.length - span.last >= (0 if span.last == side else 0.75 * size)
     assert (count == 1).all()
     assert len({(tile.rows.length, tile.columns.length) for tile in tiles}) == 1
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_tiles_that_agree_join_exactly_and_others_fade_into_each_other(seed):
+    rng = np.random.default_rng(seed)
+    picture = rng.random((*rng.integers(400, 2200, 2), 1), np.float32)
+    tiles = plan_tiles(picture.shape, int(rng.choice([9, 29, 97])))
+    parts = [tile.cut(picture, np.float32) for tile in tiles]
+    np.testing.assert_array_equal(np.vstack(list(join_tiles(tiles, iter(parts)))), picture)
+    levels = np.vstack(list(join_tiles(tiles, (0 * part + rng.integers(2) for part in parts))))
+    assert max(np.abs(np.diff(levels, axis=axis)).max() for axis in (0, 1)) < 0.07
 
 
 def test_mixed_sizes_share_a_few_shapes():

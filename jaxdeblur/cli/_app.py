@@ -30,7 +30,13 @@ Pictures = Annotated[list[Path], Argument(help="Sharp pictures, or folders of th
 Seed = Annotated[int, Option(min=0, help="Fixes the random choices.")]
 Start = Annotated[str | None, Option("--from", help="Go on from a model file, or from 'shipped'.")]
 Depth = Annotated[Literal["8", "16", "float"] | None, Option(help="Bits a channel. Default: the input's.")]
-Light = Annotated[Literal["stored", "linear"], Option(help="Work on a photo's stored values, or undo its tone curve.")]
+Light = Annotated[
+    Literal["stored", "linear"] | None,
+    Option(help="Work on a photo's stored values, or undo its tone curve. Default: whichever fits the picture."),
+]
+Kind = Annotated[
+    Literal["motion", "focus"] | None, Option(help="The blur to look for. The photo is then never dismissed as sharp.")
+]
 
 
 @app.command()
@@ -38,6 +44,12 @@ def deblur(
     inputs: Annotated[list[Path], Argument(help="Pictures, or folders of them.")],
     output: Annotated[str, Option("--output", "-o", metavar="PATH", help="A file for one picture, or a folder/.")],
     psf: Annotated[str | None, Option(help=f"{_PSF_HELP} Default: estimated.")] = None,
+    kind: Kind = None,
+    region: Annotated[
+        str | None,
+        Option(metavar="LEFT,TOP,WIDTH,HEIGHT", help="Estimate the blur in these pixels, and change only them."),
+    ] = None,
+    strength: Annotated[float, Option(min=0, max=2, help="0 leaves the input as it is, and 2 is crisper.")] = 1,
     example: Examples = None,
     method: Annotated[
         str | None,
@@ -60,7 +72,7 @@ def deblur(
         Literal["colour", "independent"] | None, Option(help="Restore channels jointly or alone.")
     ] = None,
     find_foreign: Annotated[bool, Option(help="Look for hot pixels, bars, captions and the like.")] = True,
-    light: Light = "stored",
+    light: Light = None,
     response: Annotated[
         str | None, Option(help="The tone curve, whatever the file says: linear, srgb or a gamma.")
     ] = None,
@@ -88,6 +100,9 @@ def deblur(
             _runtime.start(share)
             plain = {"saturation": saturation, "channels": channels, "light": light, "depth": depth}
             plain |= {
+                "kind": kind,
+                "region": _restoring.parse_region(region),
+                "strength": strength,
                 "psf_error": psf_error,
                 "find_foreign": find_foreign,
                 "response": _restoring.parse_response(response),
@@ -117,14 +132,15 @@ def psf(
     grid: Annotated[str | None, Option(help="ROWSxCOLUMNS of PSFs, for blur that varies. Needs a .npy output.")] = None,
     measured: Annotated[bool, Option("--measured", help="The picture shows the PSF itself.")] = False,
     oversample: Annotated[int, Option(min=1, help="With --measured: how many times finer it was sampled.")] = 1,
-    light: Light = "stored",
+    light: Light = None,
+    kind: Kind = None,
     force: Force = False,
 ) -> None:
     """Estimate a photo's PSF, or make one from a bead or star."""
     from . import _runtime, _tools
 
     _runtime.start()
-    _tools.write_psf(picture, output, size, expanded(example), grid, measured, oversample, light, force)
+    _tools.write_psf(picture, output, size, expanded(example), grid, measured, oversample, light, kind, force)
 
 
 @app.command()
@@ -201,6 +217,25 @@ def unrolled(
 
     with _training.session(expanded(pictures), output, force) as run:
         run.unrolled(steps, start, add_blocks, rate, seed)
+
+
+@train.command()
+def direct(
+    pictures: Pictures,
+    output: Output,
+    steps: Annotated[int, Option(min=1)] = 5000,
+    start: Start = None,
+    rate: Annotated[
+        float | None, Option(min=0, help="The peak learning rate. Default: 0.004, or 0.001 with --from.")
+    ] = None,
+    seed: Seed = 0,
+    force: Force = False,
+) -> None:
+    """The network that judges and finishes photos. Repeat the command to resume a run that was stopped."""
+    from . import _training
+
+    with _training.session(expanded(pictures), output, force) as run:
+        run.direct(steps, start, rate, seed)
 
 
 def main() -> None:

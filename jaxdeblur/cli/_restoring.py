@@ -2,6 +2,7 @@
 
 import dataclasses
 import importlib.metadata
+import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,10 +15,11 @@ from ..devices import overlapped
 from ..optics import PSFGrid, as_psf, prepare_psf
 from ..optics import psf as shapes
 from ..pipeline import Result, choose, deblur, load, solver_for
+from ..priors import DirectNetwork
 from ..sensor import Noise, Response
 from ..solvers import AbstractSolver, Unrolled
 from . import _mosaics
-from ._views import View, curve_to_undo, in_light
+from ._views import View, curve_to_undo, in_light, response_of
 
 _SHAPES = {"gaussian": shapes.gaussian, "disc": shapes.disc, "disk": shapes.disc, "motion": shapes.motion}
 _UNCHANGED = "Left unchanged"
@@ -60,8 +62,17 @@ def parse_response(text: str | None) -> Any:
     if text is None:
         return None
     response = float(text) if text.replace(".", "", 1).isdecimal() else text.lower()
-    Response.named(response)
+    Response.named(None if response == "auto" else response)
     return response
+
+
+def parse_region(text: str | None) -> tuple[int, ...] | None:
+    if text is None:
+        return None
+    numbers = re.fullmatch(r"(\d+),(\d+),(\d+),(\d+)", text.replace(" ", ""))
+    if numbers is None or 0 in (int(numbers[3]), int(numbers[4])):
+        raise ValueError(f"--region {text}: write LEFT,TOP,WIDTH,HEIGHT in pixels, such as 400,250,300,120")
+    return tuple(map(int, numbers.groups()))
 
 
 def check_replaceable(path: Path, force: bool) -> None:
@@ -90,15 +101,18 @@ class ExampleFiles(Sequence[np.ndarray]):
 class Settings:
     psf: np.ndarray | PSFGrid | None
     examples: list[Path]
-    solver: AbstractSolver
+    solver: AbstractSolver | DirectNetwork
     mask: np.ndarray | None
+    kind: Any
+    region: tuple[int, ...] | None
+    strength: float
     noise: float | Noise | None
     psf_error: float | None
     response: files.Curve | None
     find_foreign: bool
     saturation: float | None
     channels: Any
-    light: str
+    light: str | None
     depth: files.Depth | None
 
     @staticmethod
@@ -118,6 +132,8 @@ class Settings:
             if not isinstance(solver, Unrolled):
                 raise ValueError("--passes is for the default method, unrolled")
             solver = Unrolled(solver.network, passes=passes)
+        if psf is not None and (rest["kind"] or isinstance(solver, DirectNetwork)):
+            raise ValueError("--kind and a direct network are for photos whose PSF is unknown, so not with --psf")
         examples = files.list_pictures(examples)
         if missing := [path for path in examples if not path.exists()]:
             raise ValueError(f"{missing[0]}: no such example")
@@ -168,9 +184,9 @@ class Settings:
         if page.mosaic:
             values, mask = _mosaics.split(values), None if mask is None else _mosaics.split(np.squeeze(mask))
             psf = None if psf is None else _mosaics.halved(psf)
-        response = self.response or curve_to_undo(picture, self.light)
+        response = self.response or response_of(picture, self.light, blind=psf is None)
         # `deblur` takes white from the type, which is wrong for 10 or 12 bits in 16, and for levels held as floats.
-        curve = Response.named(response, values.dtype)
+        curve = None if response == "auto" else Response.named(response, values.dtype)
         unit = 1 if curve is None or curve.white == page.white else np.float32(page.white)
         noise, saturation = jax.tree.map(lambda level: level / unit, (self.noise, self.saturation))
         result = deblur(
@@ -187,6 +203,9 @@ class Settings:
             progress=progress,
             psf_error=self.psf_error,
             response=response,
+            kind=self.kind,
+            region=None if self.region is None else _slices(self.region, 2 if page.mosaic else 1),
+            strength=self.strength,
             find_foreign=self.find_foreign,
         )
         if unit != 1:
@@ -202,6 +221,7 @@ class Settings:
         return {
             "noise": np.asarray(result.noise).tolist(),
             "noise_model": {name: np.asarray(getattr(model, name)).tolist() for name in ("gain", "offset", "read")},
+            "response": result.response,
             "psf": psf | ({"values": kernel.astype(float).round(7).tolist()} if self.psf is None else {}),
             "examples": [
                 {"file": str(self.examples[use.index]), "coverage": use.coverage, "note": use.note}
@@ -210,6 +230,12 @@ class Settings:
             "notes": list(result.notes),
             "verdict": "unchanged" if result.verdict == "sharp" else result.verdict,
         }
+
+
+def _slices(region: tuple[int, ...], step: int) -> tuple[slice, slice]:
+    """In planes that hold every `step`th pixel."""
+    left, top, width, height = region
+    return slice(top // step, -(-(top + height) // step)), slice(left // step, -(-(left + width) // step))
 
 
 def _summary(planes: Sequence[dict[str, Any]]) -> dict[str, Any]:

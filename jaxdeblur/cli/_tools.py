@@ -3,6 +3,7 @@
 import dataclasses
 import re
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from ..optics import as_psf, blur, crop_like
 from ..optics import psf as shapes
 from ._restoring import ExampleFiles, check_replaceable, history_line, parse_psf
 from ._terminal import progress_bar, say
-from ._views import View, curve_to_undo, in_light
+from ._views import View, curve_to_undo, in_light, response_of
 
 
 def write_psf(
@@ -22,7 +23,8 @@ def write_psf(
     grid: str | None,
     measured: bool,
     oversample: int,
-    light: str,
+    light: str | None,
+    kind: Any,
     force: bool,
 ) -> None:
     from ..pipeline._blind import estimate_psf
@@ -50,6 +52,8 @@ def write_psf(
                 size=size,
                 examples=sharp,
                 grid=(int(cells[1]), int(cells[2])) if cells else None,
+                response="auto" if response_of(picture, light, blind=True) == "auto" else "linear",
+                kind=kind,
             )
     files.write_psf(output, psf)
     unblurred = np.count_nonzero(as_psf(psf).stack) == 1

@@ -12,7 +12,7 @@ import numpy as np
 
 from .. import files, training
 from ..pipeline import load
-from ..priors import PatchShape
+from ..priors import DirectNetwork, PatchShape
 from ..solvers import GradNet, GradNetParameters, Unrolled
 from ..storage import save
 from . import _runtime
@@ -46,6 +46,18 @@ class Run:
         checkpoint = self.checkpoints / "unrolled.npz"
         save(
             self.output, training.train_unrolled(self.pictures, checkpoint=checkpoint, progress=self._step, **settings)
+        )
+
+    def direct(self, steps: int, start: str | None, rate: float | None, seed: int) -> None:
+        settings = {
+            "steps": steps,
+            "start": _starting_model(start, DirectNetwork.shipped()),
+            "rate": rate,
+            "seed": seed,
+        }
+        save(
+            self.output,
+            training.train_direct(self.pictures, checkpoints=self.checkpoints, progress=self._step, **settings),
         )
 
     def _step(self, done: int, total: int, loss: float) -> None:

@@ -1,6 +1,7 @@
 """Between a file's page and the array that is restored: transparency and missing data."""
 
 import dataclasses
+from typing import Any
 
 import numpy as np
 
@@ -10,11 +11,22 @@ _FAINTEST = 1 / 512
 """Premultiplied colour under less alpha than this is a glow or rounding, and dividing by it would give nonsense."""
 
 
-def curve_to_undo(picture: files.Picture, light: str) -> files.Curve | None:
+def curve_to_undo(picture: files.Picture, light: str | None) -> files.Curve | None:
     """The file's own curve, or sRGB for a photo that states none. A RAW file is always restored in linear light."""
     if picture.encoded and (light == "linear" or picture.developed) and not picture.pages[0].cmyk:
         return picture.curve or "srgb"
     return None
+
+
+def response_of(picture: files.Picture, light: str | None, *, blind: bool) -> Any:
+    """For `deblur`. A photo's file states its curve, but not whether the blur came before it, as a camera's does."""
+    if (curve := curve_to_undo(picture, light)) is not None:
+        return curve
+    # The planes of a stack must all be treated alike.
+    open_question = (
+        light is None and picture.encoded and not picture.pages[0].cmyk and (blind or len(picture.pages) == 1)
+    )
+    return "linear" if not open_question else picture.curve if picture.curve in ("pq", "hlg") else "auto"
 
 
 def in_light(values: np.ndarray, white: float, curve: files.Curve | None) -> np.ndarray:

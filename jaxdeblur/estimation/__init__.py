@@ -1,19 +1,48 @@
-"""The PSF from the picture."""
+"""The blur from the picture, and the judgement of a result."""
 
 from ._from_example import psf_from_example
-from ._kernels import rescaled
+from ._judge import WINDOW, Box, Opinion, at_pixels, blend, boxes, consult, feather
+from ._kernels import extent, likeness, rescaled, working_factor, zoomed
 from ._overlays import find_captions
-from ._photo import Photo
-from ._pyramid import estimate_blur, vary_over_frame
-from ._sharpness import edge_softness, shows_thin_marks
+from ._photo import CAMERA_GAMMA, Photo, enlarged, in_light, photo_of, shrunk_by
+from ._pyramid import Level, climb, settle, vary_over_frame
+from ._reading import Reading, read_blur
+from ._shapes import Spectrum, simpler_shape, sweep_discs, sweep_lines
+from ._sharpness import edge_softness
+from ._trails import find_trail
 
 __all__ = [
+    "CAMERA_GAMMA",
+    "WINDOW",
+    "Box",
+    "Level",
+    "Opinion",
     "Photo",
+    "Reading",
+    "Spectrum",
+    "at_pixels",
+    "blend",
+    "boxes",
+    "climb",
+    "consult",
     "edge_softness",
-    "estimate_blur",
+    "enlarged",
+    "extent",
+    "feather",
     "find_captions",
+    "find_trail",
+    "in_light",
+    "likeness",
+    "photo_of",
     "psf_from_example",
+    "read_blur",
     "rescaled",
-    "shows_thin_marks",
+    "settle",
+    "shrunk_by",
+    "simpler_shape",
+    "sweep_discs",
+    "sweep_lines",
     "vary_over_frame",
+    "working_factor",
+    "zoomed",
 ]

@@ -4,7 +4,11 @@ import cv2
 import numpy as np
 from jaxtyping import ArrayLike
 
-from ..optics import zoom_matrix
+from ..matching import smoothed
+from ..optics import resized, zoom_matrix
+
+_BURIED = 0.011
+"""Detail of which a blur passes less is under the noise of an 8-bit photo."""
 
 
 def rescaled(kernel: np.ndarray, zoom: float, size: int) -> np.ndarray:
@@ -30,3 +34,34 @@ def extent(kernel: np.ndarray, share: float) -> int:
     offsets = np.abs(np.arange(len(kernel)) - len(kernel) // 2)
     within = np.cumsum(np.bincount(np.maximum.outer(offsets, offsets).ravel(), kernel.ravel()))
     return 2 * int(np.searchsorted(within, share * within[-1])) + 1
+
+
+def zoomed(kernel: np.ndarray, zoom: float) -> np.ndarray:
+    """For a picture `zoom` times as large, in an array that just holds it."""
+    return rescaled(kernel, zoom, 2 * int(np.ceil(extent(kernel, 0.997) * zoom / 2)) + 1)
+
+
+def centred(patch: np.ndarray) -> np.ndarray:
+    """Any array of light as a kernel, with its centroid within half a pixel of the middle."""
+    centroid = np.round(np.indices(patch.shape).reshape(2, -1) @ patch.ravel() / patch.sum()).astype(int)
+    reach = max(*centroid, *(patch.shape - centroid))
+    square = np.pad(
+        patch, [(reach - at, reach + 1 + at - side) for at, side in zip(centroid, patch.shape, strict=True)]
+    )
+    return zoomed(square / square.sum(), 1)
+
+
+def likeness(kernel: np.ndarray, other: np.ndarray) -> float:
+    """The greatest normalised correlation over shifts."""
+    one, other = (smoothed(np.pad(np.float32(taps), 3), 0.8) for taps in sorted((kernel, other), key=len, reverse=True))
+    correlation = cv2.filter2D(one, -1, other, borderType=cv2.BORDER_CONSTANT)
+    return float(correlation.max() / (np.linalg.norm(one) * np.linalg.norm(other)))
+
+
+def working_factor(kernel: np.ndarray) -> float:
+    """By how much a picture with this blur can be reduced, and lose only what the noise has buried anyway."""
+    side = max(2 * len(kernel), 64)
+    power = np.abs(np.fft.rfft2(resized(kernel, (side, side)))) ** 2
+    radii = np.hypot(np.fft.fftfreq(side)[:, None], np.fft.rfftfreq(side))
+    lost = {factor: power[(radii > 0.5 / factor) & (radii < 0.6 / factor)].mean() for factor in (1.5, 2, 3, 4, 6)}
+    return max((factor for factor in lost if lost[factor] < _BURIED**2), default=1)

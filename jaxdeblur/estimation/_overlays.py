@@ -3,8 +3,6 @@
 import cv2
 import numpy as np
 
-from ._sharpness import has_subject_in_focus
-
 _MOST_AREA = 0.15
 """Of the picture. More writing than this is the subject."""
 
@@ -32,5 +30,4 @@ def find_captions(picture: np.ndarray, noise: float) -> np.ndarray:
             captions[max(top - 3, 0) : top + height + 3, left : left + width] = True
     # What is sharp besides, such as a subject or other writing, means that these are part of the scene.
     overlaid = 0 < captions.mean() < _MOST_AREA and np.sum(sharp & ~captions) < 0.25 * sharp.sum()
-    # A captioned portrait against a soft background is as its maker wanted it.
-    return captions & (overlaid and not has_subject_in_focus(np.where(captions, np.nan, picture), noise))
+    return captions & overlaid

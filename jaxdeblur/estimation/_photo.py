@@ -1,13 +1,36 @@
 """The photo as estimation sees it, and the window of it that shows the blur best."""
 
 import dataclasses
+import functools
 
 import cv2
 import numpy as np
 
-from ..matching import smoothed
+from ..matching import brightness, normalised, smoothed
+from ..sensor import estimate_noise, to_linear
+
+CAMERA_GAMMA = 2.2
+"""Stands for sRGB, which is near enough to any camera's curve."""
+_CLIPPED = 0.985
 
 Place = tuple[float, float]
+
+
+def shrunk_by(picture: np.ndarray, factor: float) -> np.ndarray:
+    """The means of float32 (H, W[, C]) over larger pixels. Those that are more than a fifth NaN are NaN."""
+    if factor <= 1:
+        return picture
+    height, width = (max(round(side / factor), 1) for side in picture.shape[:2])
+
+    def means(values: np.ndarray) -> np.ndarray:
+        return cv2.resize(values, (width, height), interpolation=cv2.INTER_AREA).reshape(
+            height, width, *values.shape[2:]
+        )
+
+    if (seen := np.isfinite(picture)).all():
+        return means(picture)
+    total, share = means(np.where(seen, picture, np.float32(0))), means(seen.astype(np.float32))
+    return np.where(share > 0.8, total / np.maximum(share, 0.8), np.nan)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -18,15 +41,7 @@ class Photo:
     noise: float
 
     def reduced(self, factor: float) -> "Photo":
-        if factor <= 1:
-            return self
-        size = [max(round(side / factor), 1) for side in self.pixels.shape[::-1]]
-        seen = np.isfinite(self.pixels)
-        total, share = (
-            cv2.resize(a, size, interpolation=cv2.INTER_AREA)
-            for a in (np.nan_to_num(self.pixels), seen.astype(np.float32))
-        )
-        return Photo(np.where(share > 0.8, total / np.maximum(share, 0.8), np.nan), self.noise / factor)
+        return self if factor <= 1 else Photo(shrunk_by(self.pixels, factor), self.noise / factor)
 
     def light_level(self) -> float:
         """The brightness above which something stands out from the rest as a light. Infinite if the rest is empty."""
@@ -70,3 +85,24 @@ class Photo:
         top, left = self.corner(centre, side)
         part = self.pixels[top : top + side, left : left + side]
         return np.pad(part, [(0, side - n) for n in part.shape], constant_values=np.nan)
+
+
+def in_light(shown: np.ndarray, gamma: float) -> np.ndarray:
+    return shown if gamma == 1 else to_linear(shown, "srgb" if gamma == CAMERA_GAMMA else np.float32(gamma))
+
+
+def photo_of(shown: np.ndarray, gamma: float) -> Photo:
+    """Where highlights clip, the camera's tone curve bends too, so the light beside them is left out."""
+    light = brightness(in_light(shown, gamma))
+    pixels = np.where(np.isfinite(light), normalised(light), np.nan)
+    clipped = functools.reduce(np.logical_or, (plane > _CLIPPED for plane in np.unstack(shown, axis=2)))
+    # White paper is no highlight.
+    if not 0 < clipped.mean() < 0.3:
+        return Photo(pixels, float(estimate_noise(pixels)))
+    pixels[clipped] = np.nan
+    photo = Photo(pixels, float(estimate_noise(pixels)))
+    return photo.without_glare(photo.light_level())
+
+
+def enlarged(picture: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    return cv2.resize(picture, shape[1::-1], interpolation=cv2.INTER_CUBIC).reshape(shape)

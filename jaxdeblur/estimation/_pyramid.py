@@ -9,9 +9,8 @@ from ..matching import smoothed
 from ..optics import PSFGrid
 from ..solvers import AbstractSolver
 from ._kernel_fit import Fit
-from ._kernels import extent, pruned, rescaled
-from ._photo import Photo
-from ._shapes import Spectrum, simpler_shape
+from ._kernels import extent, pruned, rescaled, zoomed
+from ._photo import Photo, Place
 from ._steps import alternate, fit_to_sharp, restore_window
 
 # (kernel side, window side), each √2 above the last. Windows have fixed sizes, so no photo needs its own compilation.
@@ -26,36 +25,51 @@ _ROUNDS = 10
 _FIRST_COST, _LAST_COST = 8e-3, 8e-4
 """λ, the cost of an edge: high at first, so that only the boldest edges steer the kernel."""
 _TO_EDGES = Fit(ridge=24.0, smoothness=3.5, uncertainty=0.07)
-_REFINEMENTS = 3
+_REFINEMENTS = 2
 _TO_RESTORATION = Fit(ridge=4.0, smoothness=1.0, significance=1.5, whitening=0.4, uncertainty=0.2)
 
 
-class Estimate(NamedTuple):
-    kernel: np.ndarray
-    evidence: float
-    """How much better than no blur the kernel explains the photo's spectrum, in nats a frequency."""
+class Level(NamedTuple):
+    """A kernel, with the window of the reduced photo that it was fitted to."""
 
-
-class _Level(NamedTuple):
     kernel: np.ndarray
     window: np.ndarray
     noise: float
     factor: float
     """The photo's pixels to one of this level's."""
 
+    @property
+    def psf(self) -> np.ndarray:
+        """In the photo's own pixels."""
+        return zoomed(self.kernel, self.factor)
 
-def estimate_blur(photo: Photo, solver: AbstractSolver, *, size: int | None = None) -> Estimate:
-    """The photo's PSF, `size` pixels wide if that is given."""
-    kernel, window, noise, factor = _climb(photo, size)
-    spectrum = Spectrum(window, noise)
-    simpler = simpler_shape(spectrum, kernel)
-    kernel = _refined(kernel, window, noise, solver) if simpler is None else simpler
-    size = size or 2 * int(np.ceil(extent(kernel, 0.9999) * factor / 2)) + 1
-    return Estimate(rescaled(kernel, factor, size), spectrum.cost(np.ones((1, 1))) - spectrum.cost(kernel))
+    def refined(self, solver: AbstractSolver) -> "Level":
+        """L0 edges are sharper than real ones, which leaves the kernel too thick. A real restoration thins it."""
+        # The solver is told of enough noise that it cannot bend to the kernel's errors.
+        kernel, told = self.kernel, np.asarray(3 * max(self.noise, 0.01), np.float32)
+        for _ in range(_REFINEMENTS):
+            sharp = restore_window(solver, self.window, kernel, told)
+            fit = _TO_RESTORATION.at(self.noise)
+            kernel = pruned(fit_to_sharp(self.window, sharp, np.ones_like(self.window), kernel, fit))
+        return self._replace(kernel=kernel)
 
 
-def _climb(photo: Photo, size: int | None) -> _Level:
-    """The finest level whose kernel still holds the blur. A given `size` bounds the kernel at every level."""
+def settle(photo: Photo, psf: np.ndarray, centre: Place | None = None) -> Level:
+    """Let a rough `psf` move on. About a given `centre` it is never shifted: that would tear the picture."""
+    needed = 1.15 * extent(psf, 0.98) + 2
+    small = centre is not None or max(photo.pixels.shape) < 1.2 * _LEVELS[_USUAL][1]
+    width, side = _LEVELS[_USUAL if small and needed < 1.5 * _LEVELS[_USUAL][0] else -1]
+    factor = max(needed / width, 1)
+    view = photo.reduced(factor)
+    window = view.window(view.best_place(side) if centre is None else (centre[0] / factor, centre[1] / factor), side)
+    # Only bold edges can pull the kernel far, so it goes through some of the higher costs again.
+    costs = np.geomspace(_FIRST_COST / (3 if centre is None else 1), _LAST_COST, _ROUNDS)
+    kernel, _ = _alternate(window, view.noise, rescaled(psf, 1 / factor, width), costs, recentre=centre is None)
+    return Level(pruned(kernel), window, view.noise, factor)
+
+
+def climb(photo: Photo, size: int | None = None) -> Level:
+    """From coarse to fine, while a level can hold the blur. A given `size` bounds the kernel at every level."""
     # A long strip holds no wider a blur than its short side allows.
     area = min(photo.pixels.size, 8 * min(photo.pixels.shape) ** 2)
     steps = int(np.clip(np.round(np.log2(area / _LEVELS[0][1] ** 2)), 2, _MOST_STEPS))
@@ -67,7 +81,7 @@ def _climb(photo: Photo, size: int | None) -> _Level:
     while len(views) <= steps:
         views.append(views[-2].reduced(2))
     costs = np.geomspace(_FIRST_COST, _LAST_COST, min(steps + 1, len(_LEVELS)) * _ROUNDS).reshape(-1, _ROUNDS)
-    level = _Level(np.ones((1, 1), np.float32), photo.pixels, photo.noise, 1)
+    level = Level(np.ones((1, 1), np.float32), photo.pixels, photo.noise, 1)
     for index, view in enumerate(reversed(views)):
         needed = 2**0.5 * extent(level.kernel, 0.97) + 4
         choices = _LEVELS[index:] or [sides for sides in (_LEVELS[-1], *_WIDE_LEVELS) if sides[0] >= needed]
@@ -79,7 +93,7 @@ def _climb(photo: Photo, size: int | None) -> _Level:
         kernel = pruned(_alternate(window, view.noise, start, costs[min(index, len(costs) - 1)])[0])
         if size is not None:
             kernel = rescaled(rescaled(kernel, 1, 2 * int(np.ceil(size / factor / 2)) + 1), 1, width)
-        level = _Level(kernel, window, view.noise, factor)
+        level = Level(kernel, window, view.noise, factor)
     return level
 
 
@@ -93,16 +107,6 @@ def _alternate(
     costs = np.maximum(costs * np.geomspace(1.3, 1 / 1.3, _ROUNDS), 0.065 * gain * noise).astype(np.float32)
     kernel, energies = alternate(gain * window, kernel, costs, _TO_EDGES.at(gain * noise), recentre)
     return np.asarray(kernel), np.asarray(energies)
-
-
-def _refined(kernel: np.ndarray, window: np.ndarray, noise: float, solver: AbstractSolver) -> np.ndarray:
-    """L0 edges are sharper than real ones, which leaves the kernel too thick. A real restoration thins it."""
-    # The solver is told of enough noise that it cannot bend to the kernel's errors.
-    told = np.asarray(3 * max(noise, 0.01), np.float32)
-    for _ in range(_REFINEMENTS):
-        sharp = restore_window(solver, window, kernel, told)
-        kernel = pruned(fit_to_sharp(window, sharp, np.ones_like(window), kernel, _TO_RESTORATION.at(noise)))
-    return kernel
 
 
 def vary_over_frame(photo: Photo, kernel: np.ndarray, shape: tuple[int, int]) -> PSFGrid:

@@ -2,12 +2,12 @@
 
 import itertools
 
-import cv2
 import numpy as np
 import scipy.fft
 
 from ..matching import smoothed
 from ..optics import psf, resized
+from ._kernels import likeness
 
 _SIDE = 256
 _SLOPES = (1.8, 2.3, 2.8)
@@ -20,7 +20,8 @@ class Spectrum:
         radii = np.hypot(np.fft.fftfreq(_SIDE)[:, None], np.fft.rfftfreq(_SIDE))
         self.band, self.variance = (radii > 0.015) & (radii < 0.35), max(noise, 0.002) ** 2
         self.scenes = np.array([radii[self.band] ** -slope for slope in _SLOPES], np.float32)
-        self.power = _periodogram(window)[self.band].astype(np.float32)
+        self.whole = _periodogram(window)
+        self.power = self.whole[self.band].astype(np.float32)
 
     def cost(self, kernel: np.ndarray) -> float:
         """Minus the log likelihood, for a Gaussian scene whose power falls as a power of the frequency."""
@@ -50,12 +51,33 @@ def simpler_shape(spectrum: Spectrum, kernel: np.ndarray) -> np.ndarray | None:
         gaussian = min((np.exp(-distances / (2 * zoom**2)) for zoom in np.geomspace(0.6, 1.6, 9)), key=spectrum.cost)
         shapes.append(gaussian)
     # The spectrum says nothing of phase, so a tangled shake can match a disc's.
-    best = min([kernel, *(shape for shape in shapes if _likeness(shape, kernel) > 0.8)], key=spectrum.cost)
+    best = min([kernel, *(shape for shape in shapes if likeness(shape, kernel) > 0.8)], key=spectrum.cost)
     if best is kernel:
         return None
     # A scene's own softness reads as blur, and too wide a Gaussian does more harm than too narrow a one.
     best = resized(best**1.25 if best is gaussian else best, kernel.shape)
     return (best / best.sum()).astype(np.float32)
+
+
+def sweep_discs(spectrum: Spectrum, radius: float) -> list[np.ndarray]:
+    """The discs within a factor of two of `radius` that explain the spectrum better than their neighbours do."""
+    discs = [_softened(psf.disc(size))[1] for size in max(radius, 1.6) * np.geomspace(0.5, 2, 36)]
+    costs = np.array([spectrum.cost(disc) for disc in discs])
+    # A wider disc also explains any softness. Only the rings of zeros are its own, and they show as a dip.
+    costs -= 0.7 * smoothed(np.pad(costs, 12, "reflect", reflect_type="odd")[None], 2.9)[0, 12:-12]
+    dips = 1 + np.flatnonzero((costs[1:-1] < costs[:-2]) & (costs[1:-1] < costs[2:]))
+    return [discs[index] for index in sorted(dips, key=lambda index: costs[index])]
+
+
+def sweep_lines(spectrum: Spectrum) -> np.ndarray:
+    """A streak's zeros are evenly spaced, so the log of the spectrum has a ripple whose period gives its length."""
+    logs = np.log(spectrum.whole + spectrum.variance + 1e-12)
+    cepstrum = smoothed(np.fft.fftshift(np.fft.irfft2(logs)), 0.7)
+    down, across = np.indices(cepstrum.shape) - _SIDE // 2
+    lengths = np.hypot(down, across)
+    best = np.argmin(np.where((lengths > 3.5) & (lengths < 60), cepstrum * lengths**0.5, 0))
+    angle = np.degrees(np.arctan2(-down.flat[best], across.flat[best]))
+    return _softened(_best_line(spectrum, max(lengths.flat[best], 4), angle))[1]
 
 
 def _best_line(spectrum: Spectrum, length: float, angle: float) -> np.ndarray:
@@ -67,13 +89,6 @@ def _best_line(spectrum: Spectrum, length: float, angle: float) -> np.ndarray:
 def _softened(shape: np.ndarray) -> list[np.ndarray]:
     """As sharp as pixels allow, and as lenses leave it."""
     return [shape, *(smoothed(np.pad(shape, 3), sigma) for sigma in (0.45, 0.7))]
-
-
-def _likeness(shape: np.ndarray, kernel: np.ndarray) -> float:
-    """The greatest normalised correlation over shifts."""
-    one, other = (smoothed(np.pad(np.float32(taps), 3), 0.8) for taps in (kernel, shape))
-    correlation = cv2.filter2D(one, -1, other, borderType=cv2.BORDER_CONSTANT)
-    return float(correlation.max() / (np.linalg.norm(one) * np.linalg.norm(other)))
 
 
 def _periodogram(window: np.ndarray) -> np.ndarray:

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from ..matching import shrunk, smoothed
+from ..matching import smoothed
 
 _DIRECTIONS = np.radians(np.arange(0, 180, 22.5))
 _COARSE = 2.9
@@ -33,17 +33,6 @@ def edge_softness(picture: np.ndarray, noise: float) -> float:
     return float(np.sqrt(max((_COARSE**2 - ratio**2 * sigma**2) / (ratio**2 - 1) - 1 / 3, 0)))
 
 
-def shows_thin_marks(picture: np.ndarray) -> bool:
-    """Whether the detail is all darker or all brighter than its ground, as text and stars are.
-
-    A blurred stroke can be as steep as a sharp step, so `edge_softness` cannot clear such a picture.
-    """
-    small = shrunk(np.nan_to_num(picture), 512)[0]
-    coarse = cv2.medianBlur(cv2.medianBlur(np.ascontiguousarray(small[::6, ::6]), 5), 5)
-    darkest, brightest = np.abs(np.quantile(small - cv2.resize(coarse, small.shape[::-1]), [0.005, 0.995]))
-    return bool(max(darkest, brightest) > 2.5 * min(darkest, brightest))
-
-
 def _slope_noise(noise: float, sigma: float) -> float:
     return noise / ((8 * np.pi) ** 0.5 * (sigma**2 + 1 / 6))
 
@@ -59,10 +48,3 @@ def _steepest(picture: np.ndarray, usable: np.ndarray, sigma: float) -> np.ndarr
         peaks = cv2.dilate(slope, np.ones((8, 8), np.uint8))[4::8, 4::8][:height, :width].ravel()
         slopes.append(np.sort(peaks)[-max(len(peaks) // 250, 6) :].mean())
     return np.array(slopes)
-
-
-def has_subject_in_focus(picture: np.ndarray, noise: float) -> bool:
-    """Whether one part is far sharper than most, as under a wide aperture. Shake and missed focus blur all alike."""
-    cells = [cell for band in np.array_split(picture, 3) for cell in np.array_split(band, 3, 1)]
-    softness = np.array([edge_softness(np.ascontiguousarray(cell), noise) for cell in cells])
-    return bool(np.isfinite(softness).any() and np.nanmedian(softness) > 1.6 * np.nanmin(softness))

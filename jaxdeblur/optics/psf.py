@@ -32,7 +32,7 @@ def motion(length: float, angle: float = 0.0) -> Kernel:
     if not np.isfinite(angle):
         raise ValueError(f"the angle must be finite, not {angle}")
     along = np.linspace(-0.5, 0.5, 16 * size) * max(length - 1, 0)
-    return _trace(along[:, None] * [-np.sin(np.radians(angle)), np.cos(np.radians(angle))], size)
+    return trace(along[:, None] * [-np.sin(np.radians(angle)), np.cos(np.radians(angle))], size)
 
 
 def shake(key: PRNGKeyArray | np.random.Generator, size: int) -> Kernel:
@@ -45,7 +45,7 @@ def shake(key: PRNGKeyArray | np.random.Generator, size: int) -> Kernel:
     path = np.sin(time[:, None] * harmonics + rng.uniform(0, 2 * np.pi, 12)) @ amplitudes
     path -= (path.max(0) + path.min(0)) / 2
     path *= max(size - 3, (size - 1) / 2) / 2 / np.abs(path).max()
-    return _normalised(scipy.ndimage.gaussian_filter(_trace(path, size), rng.uniform(0.2, 0.75), mode="constant"))
+    return _normalised(scipy.ndimage.gaussian_filter(trace(path, size), rng.uniform(0.2, 0.75), mode="constant"))
 
 
 def from_measurement(array: ArrayLike, oversample: int = 1) -> Kernel:
@@ -85,7 +85,7 @@ def _offsets(name: str, value: float, reach: float) -> np.ndarray:
     return np.arange(-radius, radius + 1.0)
 
 
-def _trace(path: Float[np.ndarray, "n 2"], size: int) -> Kernel:
+def trace(path: Float[np.ndarray, "n 2"], size: int) -> Kernel:
     """Expose a path of (row, column) offsets from the middle, sharing each point among its four pixels."""
     shares = np.maximum(0, 1 - np.abs(path[:, :, None] + (size - 1) / 2 - np.arange(size)))
     return _normalised(shares[:, 0].T @ shares[:, 1])

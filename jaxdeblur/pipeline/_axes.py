@@ -75,4 +75,5 @@ def by_planes(
         ExampleUse.best([result.examples for result in results]),
         tuple(dict.fromkeys(note for result in results for note in result.notes)),
         next(verdict for verdict in ("doubtful", "restored", "sharp") if verdict in verdicts),
+        results[0].response,
     )

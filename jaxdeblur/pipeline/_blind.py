@@ -1,40 +1,60 @@
 """Deciding whether a picture is blurred, and by what."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from jaxtyping import ArrayLike
 
 from .. import estimation, matching
+from ..devices import without_blas_threads
 from ..optics import MAX_SIZE, PSFGrid, is_concrete, prepare_psf
-from ..sensor import PSF_ERROR, estimate_noise, is_padding
+from ..priors import DirectNetwork
+from ..sensor import PSF_ERROR, Curve, Known, estimate_noise
 from . import _checks as checks
 from ._by_example import place_examples
+from ._candidates import Proposer
+from ._display import Display
 from ._methods import choose
 from ._problem import Problem
+from ._trials import WIDEST, Candidate, Trials, gains
 
-_SHARP = 0.8
+_SMALLEST, _SMALLEST_FOR_CURVE = 32, 128
+_SHARP_EXAMPLE = 0.8
 """Edges no softer than this many pixels are sharp."""
-_SMALLEST = 64
-_ALREADY_SHARP = "its sharpest edges are already sharp in every direction"
-_DOUBTFUL = "The estimate of the blur is doubtful, so the picture was restored gently."
+_SUBJECT, _MOVING = 0.04, 0.08
+"""Of a photo's contrast: so much that is sharp is its subject, and then so much must have moved to need a look."""
+_FINALISTS, _CLOSE = 2, 1.0
+"""Candidates that are this many dB behind on the first window get no second."""
 
 
 class Finding(NamedTuple):
-    psf: Any
-    note: str
-    sharp: bool = False
-    psf_error: float = PSF_ERROR
-    doubtful: bool = False
+    blur: Candidate
+    display: Display
+    focus: bool
+    """Whether defocus is to be undone, as well as motion."""
+    note: str = "The blur was estimated from the picture."
+    captions: bool = False
+    subject: bool = False
+    """Whether part of the photo is sharp, so that it may be as it was meant."""
 
 
+class Sharp(NamedTuple):
+    reason: str
+
+
+ALREADY_SHARP = Sharp("its subject is already sharp")
+
+
+@without_blas_threads()
 def estimate_psf(
     image: ArrayLike,
     *,
     size: int | None = None,
     examples: Sequence[ArrayLike] = (),
     grid: tuple[int, int] | None = None,
+    response: Curve | Literal["auto"] | None = None,
+    kind: checks.Kind | None = None,
 ) -> Any:
     """The PSF of a blurred picture: a NumPy array that sums to one, and a single point if the picture seems sharp.
 
@@ -43,85 +63,121 @@ def estimate_psf(
         size: the width of the result, which must hold the blur. By default it is found, up to about 350 pixels.
         examples: sharp pictures of the same scene, such as the rest of a burst. The sharpest serve.
         grid: (rows, columns), to get a `PSFGrid` for blur that varies over the frame.
+        response: as for `deblur`. By default it is found, so give `deblur` this PSF with `response="auto"`.
+        kind: as for `deblur`.
     """
     picture = checks.checked_picture(image)
     checks.check_examples(examples)
+    checks.check_kind(kind)
     if size is not None and not 3 <= size <= min(*picture.shape[:2], MAX_SIZE):
         raise ValueError(f"size must be from 3 to the image's shorter side, and {MAX_SIZE} at most, not {size}")
     if grid is not None and not (len(grid) == 2 and 1 <= min(grid) <= max(grid) <= 32):
         raise ValueError(f"grid must be (rows, columns), each from 1 to 32, not {grid}")
-    problem = Problem(picture.reshape(*picture.shape[:2], -1))
-    return find_blur(problem, size=size, examples=examples, grid=grid).psf
+    problem = checks.checked_problem(picture, Known(), response or "auto", find_foreign=True)
+    found = find_blur(problem, DirectNetwork.shipped(), size=size, examples=examples, kind=kind)
+    kernel = np.ones((1, 1)) if isinstance(found, Sharp) else found.blur.psf
+    kernel = estimation.rescaled(kernel, 1, size or len(kernel))
+    if grid is None:
+        return kernel
+    if isinstance(found, Sharp):
+        return PSFGrid(np.tile(kernel, (*grid, 1, 1)))
+    return estimation.vary_over_frame(estimation.photo_of(found.display.photo(problem), found.blur.gamma), kernel, grid)
 
 
 def find_blur(
     problem: Problem,
+    network: DirectNetwork,
     *,
     size: int | None = None,
     examples: Sequence[ArrayLike] = (),
-    grid: tuple[int, int] | None = None,
-) -> Finding:
+    kind: checks.Kind | None = None,
+    insist: bool = False,
+    needs_kernel: bool = True,
+) -> Finding | Sharp:
+    """With a `kind`, or if told to `insist`, it dismisses only a picture that shows nothing."""
     problem = problem.channels(slice(0, 3 if problem.image.shape[2] >= 3 else 1))
     if not is_concrete(problem.statistics):
         raise ValueError("the PSF cannot be estimated under jit, vmap or grad; call estimate_psf first, and pass it")
-
-    def unchanged(reason: str) -> Finding:
-        point = estimation.rescaled(np.ones((1, 1)), 1, size or 1)
-        return Finding(
-            point if grid is None else PSFGrid(np.tile(point, (*grid, 1, 1))), f"Left unchanged: {reason}.", True
-        )
-
     if min(problem.image.shape[:2]) < _SMALLEST:
-        return unchanged(f"a picture under {_SMALLEST} pixels a side shows too little of its blur")
-    photo = _photo(problem)
-    softness = _softness(photo)
-    if np.isnan(softness):
-        return unchanged("no edge stands out from the noise, so there is no blur to measure")
-    if softness <= _SHARP and not estimation.shows_thin_marks(photo.pixels):
-        return unchanged(_ALREADY_SHARP)
+        return Sharp(f"a picture under {_SMALLEST} pixels a side shows too little of its blur")
+    display = Display.of(problem)
+    shown = display.photo(problem)
+    brightness = matching.brightness(shown)
+    noise = float(estimate_noise(brightness))
+    view = estimation.Photo(brightness, noise).reduced(max(brightness.shape) / 700)
+    if np.isnan(estimation.edge_softness(view.pixels, view.noise)):
+        return Sharp("no edge stands out from the noise, so there is no blur to measure")
+    captions = estimation.find_captions(brightness, noise) & problem.find_foreign
+    shown[captions] = np.nan
 
-    # Where highlights clip, the camera's tone curve bends too, and the blur is not linear in the stored values.
-    clipped = bool(np.isfinite(problem.statistics.saturation))
-    photo = photo.without_glare(photo.light_level()) if clipped else photo
-    kernel, evidence = estimation.estimate_blur(photo, choose(None), size=size)
-    # Sharp marks give a kernel too, but one that covers few pixels or explains little.
-    area, confirmed = 1 / np.sum(kernel**2), evidence > 0
-    if softness <= _SHARP and (area < 10 or area * evidence < 8):
-        return unchanged(_ALREADY_SHARP)
-    note = "The blur was estimated from the picture." if confirmed else _DOUBTFUL
-    if len(examples):
-        rough = problem.knowing(psf=prepare_psf(kernel, kernel.shape), psf_error=np.float32(PSF_ERROR))
-        placed = [e for e in place_examples(rough, examples)[0] if len(e.placement.pairs)]
-        sharpest = min((e.softness for e in placed), default=0)
-        sharp = [(e.picture, e.placement) for e in placed if e.softness <= max(_SHARP, 1.1 * sharpest)]
-        better = estimation.psf_from_example(photo, kernel, choose(None), sharp) if sharp else None
-        if better is not None:
-            kernel, confirmed, note = better, True, "The blur was measured against the examples."
-    psf = kernel if grid is None else estimation.vary_over_frame(photo, kernel, grid)
-    return Finding(psf, note, psf_error=PSF_ERROR * (3.5 if clipped or not confirmed else 2), doubtful=not confirmed)
-
-
-def _photo(problem: Problem) -> estimation.Photo:
-    picture, found = np.asarray(problem.image), problem.statistics
-    picture = picture - problem.pedestal if problem.pedestal else picture
-    if problem.known.response is None:
-        pixels = problem.normalised(matching.brightness(picture))
-    else:
-        pixels = matching.brightness(problem.normalised(picture))
-    pixels[~np.isfinite(pixels)] = np.nan
-    if problem.find_foreign:
-        if np.isfinite(found.padding).any():
-            pixels[is_padding(picture.astype(found.padding.dtype), found.padding)] = np.nan
-        pixels[estimation.find_captions(pixels, float(found.noise_model.typical()) ** 0.5)] = np.nan
-    for channel in range(picture.shape[2]):
-        if np.isfinite(found.saturation):
-            pixels[picture[..., channel] >= found.saturation] = np.nan
-        if problem.known.mask is not None:
-            pixels[problem.known.mask[..., channel] == 0] = np.nan
-    return estimation.Photo(pixels, float(estimate_noise(pixels)))
+    reading = estimation.read_blur(network, shown)
+    subject = reading.sharp > _SUBJECT and not (kind or insist)
+    needs_kernel |= display.dark_field
+    if subject and reading.moved < max(_MOVING * (1 + 3 * reading.sharp), reading.defocused):
+        return ALREADY_SHARP
+    focus = kind != "motion" and not subject
+    proposer = Proposer(shown, reading, size)
+    blur = _best(proposer, network, display.gammas, "motion" if subject else kind, focus, needs_kernel)
+    found = Finding(blur, display, focus, captions=bool(captions.any()), subject=subject)
+    better = (
+        _against_examples(display.through(problem, blur.gamma), proposer, blur, examples) if len(examples) else None
+    )
+    if better is None:
+        return found
+    return found._replace(blur=blur._replace(psf=better), note="The blur was measured against the examples.")
 
 
-def _softness(photo: estimation.Photo) -> float:
-    # No lens resolves every pixel of a large sensor, so large pictures are judged at about the size they are seen at.
-    reduced = photo.reduced(float(np.clip(max(photo.pixels.shape) / 2000, 1, 3)))
-    return estimation.edge_softness(reduced.pixels, reduced.noise)
+def _best(
+    proposer: Proposer,
+    network: DirectNetwork,
+    gammas: tuple[float, ...],
+    kind: str | None,
+    focus: bool,
+    needs_kernel: bool,
+) -> Candidate:
+    """All candidates are tried in the likelier light on one window, and the finalists in both lights on more."""
+    likelier, *others = gammas[::-1]
+    candidates = proposer.propose(likelier, kind)
+    spans = [estimation.extent(candidate.psf, 0.97) for candidate in candidates]
+    factor = max(
+        max(spans) / (WIDEST - 6),
+        (proposer.reading.defocused > proposer.reading.moved) * min(proposer.reading.size, max(spans)) / 18,
+        1,
+    )
+    trials = Trials(proposer.shown, factor if factor > 1.15 else 1, network, choose(None), focus)
+    first = trials.opinions(candidates, trials.places[:1])
+    scores = gains(first)
+    order = [n for n in np.argsort(-scores)[:_FINALISTS] if scores[n] > scores.max() - _CLOSE]
+    finalists, opinions = [candidates[n] for n in order], [first[n] for n in order]
+    rivals = [rival for gamma in others for rival in proposer.in_other_light(candidates, scores, gamma)]
+    # The network may do better on its own than with any one kernel.
+    rivals += [Candidate("", np.ones((1, 1), np.float32), likelier)] * (not needs_kernel)
+    finalists, opinions = finalists + rivals, opinions + trials.opinions(rivals, trials.places[:1])
+    further = trials.opinions(finalists, trials.places[1:] * (len(finalists) > 1))
+    scores = gains([one + more for one, more in zip(opinions, further, strict=True)])
+    best = finalists[np.argmax(scores)]
+    return best if best.level is None else best._replace(psf=best.level.refined(choose(None)).psf)
+
+
+def _against_examples(
+    problem: Problem, proposer: Proposer, blur: Candidate, examples: Sequence[ArrayLike]
+) -> np.ndarray | None:
+    rough = problem.knowing(psf=prepare_psf(blur.psf, blur.psf.shape), psf_error=np.float32(PSF_ERROR))
+    placed = [example for example in place_examples(rough, examples)[0] if len(example.placement.pairs)]
+    sharpest = min((example.softness for example in placed), default=0)
+    sharp = [(e.picture, e.placement) for e in placed if e.softness <= max(_SHARP_EXAMPLE, 1.1 * sharpest)]
+    return estimation.psf_from_example(proposer.photo(blur.gamma), blur.psf, choose(None), sharp) if sharp else None
+
+
+def find_response(problem: Problem) -> Problem:
+    """For a picture whose PSF is known: linear light or a camera's curve, whichever restores it better."""
+    if not is_concrete(vars(problem)):
+        raise ValueError('response="auto" cannot be used under jit, vmap or grad; name the curve')
+    own = problem.channels(slice(0, 3 if problem.image.shape[2] >= 3 else 1))
+    display, kernel = Display.of(own), own.psf.mean_kernel()
+    if len(display.gammas) == 1 or min(own.image.shape[:2]) < _SMALLEST_FOR_CURVE:
+        return problem
+    factor = max(estimation.extent(np.abs(kernel), 0.97) / (WIDEST - 6), 1)
+    trials = Trials(display.photo(own), factor, DirectNetwork.shipped(), choose(None), True)
+    scores = gains(trials.opinions([Candidate("given", kernel, gamma) for gamma in display.gammas], trials.places))
+    return display.through(problem, display.gammas[np.argmax(scores)])

@@ -38,10 +38,10 @@ def _preset(name: str) -> AbstractSolver:
         return jax.device_get(METHODS[name]())
 
 
-def solver_for(model: eqx.Module) -> AbstractSolver:
-    """The solver that uses a loaded prior or network."""
+def solver_for(model: eqx.Module) -> AbstractSolver | priors.DirectNetwork:
+    """What `deblur` takes as its method, for a loaded prior or network."""
     match model:
-        case AbstractSolver():
+        case AbstractSolver() | priors.DirectNetwork():
             return model
         case solvers.UnrolledNetwork():
             return solvers.Unrolled(model)

@@ -48,6 +48,7 @@ class Problem:
     pedestal: float = 0.0
     """Taken off the picture before it is rounded to float32."""
     find_foreign: bool = True
+    find_response: bool = False
 
     @functools.cached_property
     def statistics(self) -> Statistics:
@@ -72,6 +73,12 @@ class Problem:
         noise, mask = (value[..., part] if _is_map(value) else value for value in (noise, mask))
         own = dataclasses.replace(self, image=self.image[..., part])
         return own.knowing(psf=psf and psf.channels(part), noise=noise, mask=mask)
+
+    def cropped(self, box: tuple[slice, slice]) -> "Problem":
+        image, (psf, noise, _, mask, *_) = self.image[box], self.known
+        noise, mask = (value[box] if _is_map(value) else value for value in (noise, mask))
+        psf = psf and psf.for_crop([span.start for span in box], image.shape[:2], self.image.shape)
+        return dataclasses.replace(self, image=image).knowing(psf=psf, noise=noise, mask=mask)
 
     def is_grey(self) -> bool:
         """Whether three channels are copies of one, which need be restored only once."""

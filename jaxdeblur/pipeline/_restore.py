@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import jax
@@ -16,7 +16,7 @@ from ..solvers import AbstractSolver
 from ._foreign import marked
 from ._problem import Problem, TileData
 from ._solve import Shared, dim_part, joined, solve, whole
-from ._tiling import Tile, plan_tiles
+from ._tiling import Tile, join_tiles, plan_tiles
 
 Progress = Callable[[int, int], None]
 """Called with the tiles done and the tiles in all."""
@@ -51,24 +51,26 @@ def restore(
         data = marked(problem, problem.cut(tile))
         return data if hint is None else data._replace(hint=hint(tile, data))
 
-    result = np.empty(problem.image.shape, float_dtype(problem.image))
-
-    def finish(group: list[Tile]) -> int:
+    def finish(group: list[Tile]) -> list[np.ndarray]:
         items = [prepare(tile) for tile in group]
-        for tile, data, part in zip(group, items, _solve_on_devices(shared, list(map(whole, items))), strict=True):
-            if data.marks is not None and data.marks.glare.any():
-                part = joined(part, np.asarray(_solve_one(shared, dim_part(data))), data, shared.response)
-            result[tile.kept] = part[tile.kept_within]
-        return len(group)
+        return [
+            joined(part, np.asarray(_solve_one(shared, dim_part(data))), data, shared.response)
+            if data.marks is not None and data.marks.glare.any()
+            else part
+            for data, part in zip(items, _solve_on_devices(shared, list(map(whole, items))), strict=True)
+        ]
 
-    if len(tiles) == 1:
-        finish(tiles)
-        return result
-    devices = jax.local_device_count()
-    groups = [tiles[start : start + devices] for start in range(0, len(tiles), devices)]
-    for done in itertools.accumulate(overlapped(finish, groups)):
-        if progress is not None:
-            progress(done, len(tiles))
+    def solved() -> Iterator[np.ndarray]:
+        devices = jax.local_device_count()
+        groups = [tiles[start : start + devices] for start in range(0, len(tiles), devices)]
+        for done, part in enumerate(itertools.chain.from_iterable(overlapped(finish, groups)), 1):
+            if progress is not None:
+                progress(done, len(tiles))
+            yield part
+
+    result, top = np.empty(problem.image.shape, float_dtype(problem.image)), 0
+    for band in join_tiles(tiles, solved() if len(tiles) > 1 else iter(finish(tiles))):
+        result[top : top + len(band)], top = band, top + len(band)
     return result
 
 
@@ -93,8 +95,7 @@ def _restore_traced(problem: Problem, shared: Shared, tiles: list[Tile]) -> Arra
     if len(tiles) == 1:
         return finish(problem.cut(tiles[0]))[tiles[0].kept_within]
     solved = jax.lax.map(jax.checkpoint(finish), stacked(map(problem.cut, tiles)))
-    rows = itertools.groupby(enumerate(tiles), lambda pair: pair[1].rows)
-    return jnp.vstack([jnp.hstack([solved[n][tile.kept_within] for n, tile in row]) for _, row in rows])
+    return jnp.vstack(list(join_tiles(tiles, iter(solved))))
 
 
 def _solve_on_devices(shared: Shared, items: list[TileData]) -> list[np.ndarray]:

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array
 
 from ..optics import AbstractPSF, float_dtype, is_concrete
-from ..sensor import Noise, Statistics
+from ..sensor import Curve, Noise, Statistics
 from ._problem import Problem
 
 
@@ -37,6 +37,7 @@ class Result(eqx.Module):
         noise: a typical standard deviation of the input's noise, in the picture's units: as given, or the estimate.
         noise_model: how that noise grows with the light. Under a tone curve it is that of the linear light.
         psf_error: how far the PSF was taken to be off.
+        response: the tone curve that was undone, as `deblur` takes it.
         examples: what became of each example.
         notes: sentences on what was found, such as why a photo was left alone.
         verdict: "restored"; "sharp" if it was left alone; or "doubtful", and then a note says what to try. Under `jit`
@@ -51,6 +52,7 @@ class Result(eqx.Module):
     examples: tuple[ExampleUse, ...] = eqx.field(static=True, default=())
     notes: tuple[str, ...] = eqx.field(static=True, default=())
     verdict: Literal["restored", "sharp", "doubtful"] = eqx.field(static=True, default="restored")
+    response: Curve = eqx.field(static=True, default="linear")
 
     @staticmethod
     def of(problem: Problem, image: Any, psf: Any, found: Statistics, examples: tuple[ExampleUse, ...]) -> "Result":
@@ -58,9 +60,9 @@ class Result(eqx.Module):
             np.float64(-problem.pedestal), 1
         )
         dtype = np.result_type(image.dtype, np.float32) if isinstance(image, np.ndarray) else float_dtype(image)
-        return Result(
-            image.astype(dtype, copy=image is problem.image), psf, found.noise, model, found.psf_error, examples
-        )
+        image, curve = image.astype(dtype, copy=image is problem.image), problem.known.response
+        name: Any = "linear" if curve is None else curve.name or round(float(curve.gamma), 6)
+        return Result(image, psf, found.noise, model, found.psf_error, examples, response=name)
 
 
 def notes_on_psf(psf: AbstractPSF, found: Statistics) -> tuple[tuple[str, ...], bool]:

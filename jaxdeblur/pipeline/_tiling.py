@@ -2,7 +2,8 @@
 
 import itertools
 import math
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Array
@@ -33,11 +34,6 @@ class Tile(NamedTuple):
         return self.rows.start, self.columns.start
 
     @property
-    def kept(self) -> tuple[slice, ...]:
-        """Where the result goes in the picture."""
-        return tuple(slice(span.first, span.last) for span in self)
-
-    @property
     def kept_within(self) -> tuple[slice, ...]:
         return tuple(slice(span.first - span.start, span.last - span.start) for span in self)
 
@@ -61,6 +57,33 @@ def plan_tiles(shape: tuple[int, ...], psf_size: int, *, largest: int = _USUAL_L
     else:
         spans = [_spans(side, psf_size, largest) for side in sides]
     return list(itertools.starmap(Tile, itertools.product(*spans)))
+
+
+def join_tiles(tiles: list[Tile], parts: Iterator[Any]) -> Iterator[Any]:
+    """From each tile's result, in the order of `plan_tiles`, to bands of the picture's rows from the top down."""
+    rows, columns = (list(dict.fromkeys(spans)) for spans in zip(*tiles, strict=True))
+
+    def strip() -> Any:
+        pieces = list(_cross_faded(columns, parts, 1))
+        return pieces[0] if len(pieces) == 1 else namespace(pieces).concatenate(pieces, 1)
+
+    return _cross_faded(rows, (strip() for _ in rows), 0)
+
+
+def _cross_faded(spans: list[Span], parts: Iterator[Any], axis: int) -> Iterator[Any]:
+    """With an inexact PSF, neighbours disagree well inside their margins, and a plain cut would show as a line."""
+    reach, tail = (spans[-1].first - spans[-1].start) // 2, None
+    reach = min(reach, *((span.last - span.first) // 2 for span in spans))
+    share = ((np.arange(2 * reach, dtype=np.float32) + 0.5) / max(2 * reach, 1)).reshape(-1, 1, 1).swapaxes(0, axis)
+    for span, part in zip(spans, parts, strict=False):
+
+        def between(first: int, last: int, part: Any = part, start: int = span.start) -> Any:
+            return part[(slice(None),) * axis + (slice(first - start, last - start),)]
+
+        if tail is not None:
+            yield tail + share * (between(span.first - reach, span.first + reach) - tail)
+        yield between(span.first + reach * (span.first > 0), span.last - reach * (span != spans[-1]))
+        tail = between(span.last - reach, span.last + reach)
 
 
 def _fast_length(length: int, psf_size: int) -> int:

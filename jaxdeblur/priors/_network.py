@@ -5,50 +5,11 @@ from collections.abc import Collection
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from ._convolve import convolve
+from ._layers import Block, Convolution, fold_features, in_turn, unfold_features
 
 Features = tuple[Float[Array, "h w fine"], Float[Array, "h//2 w//2 coarse"]]
-
-
-class Convolution(eqx.Module):
-    """Channels last, which is several times faster on a CPU than the layout of `equinox.nn.Conv2d`."""
-
-    weight: Float[Array, "k k inputs outputs"]
-    bias: Float[Array, " outputs"]
-
-    def __init__(self, inputs: int, outputs: int, *, key: PRNGKeyArray, size: int = 3, gain: float = 1.0) -> None:
-        self.weight = jax.random.normal(key, (size, size, inputs, outputs), jnp.float32) * gain / (size * inputs**0.5)
-        self.bias = jnp.zeros(outputs, jnp.float32)
-
-    def __call__(self, features: Array) -> Array:
-        return convolve(features, self.weight.astype(features.dtype)) + self.bias[None, None].astype(features.dtype)
-
-    def from_planes(self, planes: dict[int, Array]) -> Array:
-        """On (H, W) planes folded into 2×2 cells, by their number. Those that are left out count as zero."""
-        own = eqx.tree_at(lambda layer: layer.weight, self, self.weight[:, :, _cells_of(planes)])
-        return own(_fold_planes(jnp.stack(list(planes.values()))))
-
-    def to_planes(self, features: Array, numbers: Collection[int]) -> dict[int, Array]:
-        """Only the planes of these `numbers` are computed."""
-        cells = _cells_of(numbers)
-        own = eqx.tree_at(lambda layer: (layer.weight, layer.bias), self, (self.weight[..., cells], self.bias[cells]))
-        return dict(zip(numbers, _unfold_planes(own(features)), strict=True))
-
-
-class Block(eqx.Module):
-    first: Convolution
-    second: Convolution
-
-    def __init__(self, width: int, *, key: PRNGKeyArray, gain: float = 0.3) -> None:
-        first_key, second_key = jax.random.split(key)
-        self.first = Convolution(width, width, key=first_key, gain=1.2)
-        self.second = Convolution(width, width, key=second_key, gain=gain)
-
-    def __call__(self, features: Array) -> Array:
-        return features + self.second(jax.nn.relu(self.first(features)))
 
 
 class StageNetwork(eqx.Module):
@@ -87,40 +48,7 @@ class StageNetwork(eqx.Module):
     ) -> tuple[dict[int, Array], Features]:
         fine_memory, coarse_memory = (share[None, None].astype(carried[0].dtype) for share in self.memory)
         fine = self.head.from_planes(planes) + fine_memory * carried[0]
-        fine = _through(self.encoder, fine)
-        coarse = _through(self.middle, self.down(_fold_features(fine)) + coarse_memory * carried[1])
-        fine = _through(self.decoder, fine + _unfold_features(self.up(coarse)))
+        fine = in_turn(self.encoder, fine)
+        coarse = in_turn(self.middle, self.down(fold_features(fine)) + coarse_memory * carried[1])
+        fine = in_turn(self.decoder, fine + unfold_features(self.up(coarse)))
         return self.tail.to_planes(fine, outputs), (fine, coarse)
-
-
-def _through(blocks: tuple[Block, ...], features: Array) -> Array:
-    """Each block in turn. A scan compiles one block, however many there are."""
-    if len(blocks) < 2:
-        return blocks[0](features) if blocks else features
-    stacked = jax.tree.map(lambda *leaves: jnp.stack(leaves), *blocks)
-    return jax.lax.scan(lambda features, block: (block(features), None), features, stacked)[0]
-
-
-def _cells_of(numbers: Collection[int]) -> np.ndarray:
-    return (4 * np.array(list(numbers))[:, None] + np.arange(4)).ravel()
-
-
-def _fold_planes(planes: Float[Array, "C H W"]) -> Float[Array, "H//2 W//2 4*C"]:
-    count, height, width = planes.shape
-    cells = planes.reshape(count, height // 2, 2, width // 2, 2)
-    return cells.transpose(1, 3, 0, 2, 4).reshape(height // 2, width // 2, 4 * count)
-
-
-def _unfold_planes(features: Float[Array, "h w C"]) -> Float[Array, "C//4 2*h 2*w"]:
-    height, width, _ = features.shape
-    return features.reshape(height, width, -1, 2, 2).transpose(2, 0, 3, 1, 4).reshape(-1, 2 * height, 2 * width)
-
-
-def _fold_features(features: Float[Array, "h w C"]) -> Float[Array, "h//2 w//2 4*C"]:
-    height, width, _ = features.shape
-    return features.reshape(height // 2, 2, width // 2, -1).transpose(0, 2, 1, 3).reshape(height // 2, width // 2, -1)
-
-
-def _unfold_features(features: Float[Array, "h w C"]) -> Float[Array, "2*h 2*w C//4"]:
-    height, width, _ = features.shape
-    return features.reshape(height, width, 2, -1).transpose(0, 2, 1, 3).reshape(2 * height, 2 * width, -1)

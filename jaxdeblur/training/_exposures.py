@@ -47,9 +47,11 @@ class Exposure:
     guidable: bool = False
 
 
-def plain(rng: Generator, pictures: Sequence[np.ndarray], side: int, channels: int, blur: Blur) -> Exposure:
+def plain(
+    rng: Generator, pictures: Sequence[np.ndarray], side: int, channels: int, blur: Blur, *, faint: bool = False
+) -> Exposure:
     """A photo, a page or a drawing, blurred as it is stored, with noise that does not depend on the light."""
-    kind = rng.choice(["photo", "lamps", "text", "graphics"], p=[0.9, 0.05, 0.03, 0.02])
+    kind = rng.choice(["photo", "lamps", "text", "graphics"], p=[0.88, 0.07, 0.03, 0.02])
     scene = {"text": scenes.text, "graphics": scenes.graphics}.get(kind, lambda r, s: scenes.photo(r, pictures, s))(
         rng, side
     )
@@ -57,6 +59,7 @@ def plain(rng: Generator, pictures: Sequence[np.ndarray], side: int, channels: i
         scene = scene * np.float32(rng.uniform(0.4, 0.8)) + scenes.lamps(rng, side)
     scene = _in_channels(rng, scene, channels)
     level = log_uniform(rng, 0.009, 0.07) if rng.random() < 0.75 else log_uniform(rng, 0.0008, 0.18)
+    level = log_uniform(rng, 0.002, 0.009) if faint else level
     noise_kind = rng.choice(["white", "map", "correlated", "jpeg"], p=[0.85, 0.02, 0.05, 0.08])
     blurry, weight, level = flaws.add_noise(rng, blur(scene), level, noise_kind)
     correlated = noise_kind in ("correlated", "jpeg")

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jaxtyping import Array
+from optax.contrib import MuonDimensionNumbers
 
 from ..devices import replicated, sharded
 from ..storage import replacing
@@ -70,6 +71,25 @@ def fit(
         if progress is not None:
             progress(step + 1, steps, float(value))
     return eqx.combine(jax.device_get(state[0]), static)
+
+
+def muon(rate: float, steps: int) -> optax.GradientTransformation:
+    """Muon for the convolutions and Adam for the rest, with a short warm-up and a linear decay to zero."""
+    warm_up = min(100, steps // 10)
+    schedule = optax.join_schedules(
+        [optax.linear_schedule(0, rate, warm_up), optax.linear_schedule(rate, 0, steps - warm_up)], [warm_up]
+    )
+
+    def matrices(parameters: optax.Params) -> optax.Params:
+        def axes(leaf: Array) -> MuonDimensionNumbers | None:
+            return MuonDimensionNumbers((-4, -3, -2), -1) if leaf.ndim >= 4 else None
+
+        return jax.tree.map(axes, parameters)
+
+    steps_taken = optax.contrib.muon(
+        schedule, ns_steps=4, weight_decay=0.05, adam_b2=0.99, muon_weight_dimension_numbers=matrices
+    )
+    return optax.chain(optax.clip_by_global_norm(5.0), steps_taken)
 
 
 def _write_checkpoint(path: Path, state: Any, run: str, done: int) -> None:

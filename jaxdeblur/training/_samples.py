@@ -3,6 +3,7 @@
 A band of weight 0 as wide as the PSF turns circular blur into exactly the problem at a real frame's edge.
 """
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -26,11 +27,11 @@ from ._specimens import optical_psf
 
 # Each kind of exposure, with its share of the grey samples and of the colour ones.
 _KINDS = {
-    exposures.plain: (0.68, 0.8),
-    exposures.camera: (0.02, 0.14),
-    exposures.contrasty: (0.04, 0.02),
-    exposures.fluorescence: (0.14, 0.02),
-    exposures.sky: (0.12, 0.02),
+    exposures.plain: (0.8, 0.78),
+    exposures.camera: (0.01, 0.17),
+    exposures.contrasty: (0.02, 0.01),
+    exposures.fluorescence: (0.08, 0.02),
+    exposures.sky: (0.09, 0.02),
 }
 
 
@@ -96,7 +97,7 @@ def draw_sample(rng: Generator, pictures: Sequence[np.ndarray], side: int, chann
     scientific = expose in (exposures.fluorescence, exposures.sky)
     kernel = (optical_psf if rng.random() < (0.8 if scientific else 0.02) else random_psf)(rng, largest_psf)
     psf = resized(kernel, (side, side))
-    misjudged = rng.random() < {exposures.camera: 0.7, exposures.sky: 0.35}.get(expose, 0.11)
+    misjudged = rng.random() < {exposures.camera: 0.7, exposures.sky: 0.35}.get(expose, 0.15)
 
     def blur(scene: np.ndarray) -> np.ndarray:
         clean = _blur(scene, psf)
@@ -104,13 +105,17 @@ def draw_sample(rng: Generator, pictures: Sequence[np.ndarray], side: int, chann
             clean += 0.6 * smooth_field(rng, side, 2)[..., None] * (_blur(scene, flaws.misjudged(rng, psf)) - clean)
         return clean
 
-    exposure = expose(rng, pictures, side, channels, blur)
+    # A PSF's errors matter where the noise is too faint to hide them.
+    faint = expose is exposures.plain and misjudged and rng.random() < 0.75
+    exposure = (functools.partial(exposures.plain, faint=True) if faint else expose)(
+        rng, pictures, side, channels, blur
+    )
     if rng.random() < 0.06:
         exposure.weight = exposure.weight * flaws.holes(rng, side)[..., None]
     sample = _framed(rng, exposure, flaws.misjudged(rng, psf) if misjudged else psf, kernel.shape)
     # `deblur` allows for a good PSF's errors unless it is told the noise, and for more in a PSF that it estimated.
-    psf_error = PSF_ERROR * (log_uniform(rng, 0.9, 4) if misjudged and rng.random() < 0.7 else rng.random() < 0.75)
-    if exposure.guidable and rng.random() < 0.27:
+    psf_error = PSF_ERROR * (log_uniform(rng, 0.9, 4) if misjudged and rng.random() < 0.4 else rng.random() < 0.75)
+    if exposure.guidable and rng.random() < 0.4:
         stranger = scenes.photo(rng, pictures, side).mean(-1) + sample.sharp.min()
         guide, guide_mask = flaws.imperfect_guide(
             rng, sample.sharp.mean(-1, dtype=np.float32), stranger.astype(np.float32)

@@ -19,10 +19,15 @@ def to_grey(picture: np.ndarray) -> np.ndarray:
 
 
 def photo(rng: Generator, pictures: Sequence[np.ndarray], side: int) -> np.ndarray:
-    """A crop of one of `pictures` (RGB: bytes, or floats in [0, 1]), at a random scale and orientation."""
+    """A crop, with the contrast that it would have in a picture whose range is 1."""
+    return crop(rng, pictures, side, 0.35) * np.float32(log_uniform(rng, 1.0, 2.0))
+
+
+def crop(rng: Generator, pictures: Sequence[np.ndarray], side: int, least_zoom: float) -> np.ndarray:
+    """Of one of `pictures` (RGB: bytes, or floats in [0, 1]), at a random scale and orientation."""
     picture = pictures[int(rng.integers(len(pictures)))]
     # Shrinking hides the source's compression artefacts; enlarging gives the softness of pictures seen at full size.
-    zoom = rng.choice([1.0, rng.uniform(1.0, 2.0), rng.uniform(0.35, 1.0)], p=[0.5, 0.32, 0.18])
+    zoom = rng.choice([1.0, rng.uniform(1.0, 2.0), rng.uniform(least_zoom, 1.0)], p=[0.5, 0.32, 0.18])
     reach = min(round(side * zoom), *picture.shape[:2])
 
     def window() -> np.ndarray:
@@ -30,10 +35,9 @@ def photo(rng: Generator, pictures: Sequence[np.ndarray], side: int) -> np.ndarr
         return picture[top : top + reach, left : left + reach] / np.float32(255 if picture.dtype == np.uint8 else 1)
 
     # Detail is where the error is, so prefer the busier of two crops half the time.
-    crop = max((window() for _ in range(rng.integers(1, 3))), key=lambda c: np.abs(np.diff(c[::4, :, 1])).mean())
-    crop = cv2.resize(crop, (side, side), interpolation=cv2.INTER_AREA if reach > side else cv2.INTER_CUBIC)
-    crop = np.rot90(crop, int(rng.integers(4)))[:: rng.choice([-1, 1])]
-    return np.ascontiguousarray(crop * np.float32(log_uniform(rng, 1.0, 2.0)))
+    chosen = max((window() for _ in range(rng.integers(1, 3))), key=lambda c: np.abs(np.diff(c[::4, :, 1])).mean())
+    chosen = cv2.resize(chosen, (side, side), interpolation=cv2.INTER_AREA if reach > side else cv2.INTER_CUBIC)
+    return np.ascontiguousarray(np.rot90(chosen, int(rng.integers(4)))[:: rng.choice([-1, 1])])
 
 
 def recoloured(rng: Generator, picture: np.ndarray) -> np.ndarray:
@@ -44,10 +48,10 @@ def recoloured(rng: Generator, picture: np.ndarray) -> np.ndarray:
     return vivid * gains / gains.mean()
 
 
-def text(rng: Generator, side: int) -> np.ndarray:
+def text(rng: Generator, side: int, tallest: float = 28) -> np.ndarray:
     fine = 3 * side
     canvas = np.zeros((fine, fine), np.uint8)
-    height, font = 3 * log_uniform(rng, 6, 28), int(rng.choice([0, 2, 3, 4]))
+    height, font = 3 * log_uniform(rng, 6, tallest), int(rng.choice([0, 2, 3, 4]))
     for baseline in np.arange(rng.uniform(0, height), fine + height, height * rng.uniform(1.3, 2)):
         line = "".join(rng.choice(_LETTERS, int(2 * fine / height) + 2))
         cv2.putText(canvas, line, (-int(rng.integers(20)), int(baseline)), font, height / 24, 255, int(height / 14) + 1)

@@ -6,17 +6,15 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 from jaxtyping import Array
-from optax.contrib import MuonDimensionNumbers
 
 from ..priors import Guide
 from ..solvers import Unrolled, UnrolledNetwork
-from ._loop import Progress, fit
+from ._loop import Progress, fit, muon
 from ._samples import Sample, draw_sample, stack
 
 # (side, longest PSF, grey crops, colour crops). Every seventh step is for long blurs, which need larger crops.
-_USUAL, _WIDE = (64, 31, 5, 3), (108, 75, 2, 0)
+_USUAL, _WIDE = (64, 31, 6, 2), (108, 75, 2, 0)
 
 
 def train_unrolled(
@@ -46,7 +44,7 @@ def train_unrolled(
         return tuple(stack(group) for group in groups)
 
     run = f"unrolled, {len(pictures)} pictures, seed {seed}, rate {rate}, {add_blocks} more blocks"
-    optimiser = _optimiser(rate, steps)
+    optimiser = muon(rate, steps)
     return fit(network, _loss, batch, optimiser, steps=steps, checkpoint=checkpoint, run=run, progress=progress)
 
 
@@ -60,22 +58,3 @@ def _loss(network: UnrolledNetwork, groups: tuple[Sample, ...]) -> Array:
         return 0.98 * scores[-1] + 0.02 * scores[1:-1].mean()
 
     return jnp.concatenate([jax.vmap(decibels)(group) for group in groups]).mean()
-
-
-def _optimiser(rate: float, steps: int) -> optax.GradientTransformation:
-    """Muon for the convolutions and Adam for the rest, with a short warm-up and a linear decay to zero."""
-    warm_up = min(100, steps // 10)
-    schedule = optax.join_schedules(
-        [optax.linear_schedule(0, rate, warm_up), optax.linear_schedule(rate, 0, steps - warm_up)], [warm_up]
-    )
-
-    def matrices(parameters: optax.Params) -> optax.Params:
-        def axes(leaf: Array) -> MuonDimensionNumbers | None:
-            return MuonDimensionNumbers((-4, -3, -2), -1) if leaf.ndim >= 4 else None
-
-        return jax.tree.map(axes, parameters)
-
-    muon = optax.contrib.muon(
-        schedule, ns_steps=4, weight_decay=0.05, adam_b2=0.99, muon_weight_dimension_numbers=matrices
-    )
-    return optax.chain(optax.clip_by_global_norm(5.0), muon)

@@ -14,6 +14,7 @@ from PIL import Image
 
 import jaxdeblur
 from tests.cli.commands import BLURRY, QUICK, SHARP, folder_of
+from tests.estimation.test_photos import KERNEL, SHAKEN
 from tests.scenes import SHAKE, motorcycle, psnr, python, scene
 
 
@@ -152,3 +153,20 @@ def test_two_processes_share_a_batch(run):
     run("deblur", "a.png", *QUICK, "-o", "alone.png")
     for number in 1, 2, 3:
         np.testing.assert_array_equal(Image.open(f"out/{number}.png"), Image.open("alone.png"))
+
+
+def test_a_region_and_a_strength_reach_the_picture(run):
+    run("deblur", "a.png", *QUICK, "--region", "30, 10, 25, 40", "--strength", "0.5", "-o", "b.png")
+    photo = np.asarray(Image.open("a.png"))
+    expected = jaxdeblur.deblur(photo, SHAKE, method="wiener", region=np.s_[10:50, 30:55], strength=0.5).image
+    np.testing.assert_allclose(Image.open("b.png"), expected.clip(0, 255), atol=0.51)
+    assert "LEFT,TOP" in run("deblur", "a.png", *QUICK, "--region", "1:2,3:4", "-o", "c.png", status=1).err
+    assert "not with --psf" in run("deblur", "a.png", *QUICK, "--kind", "focus", "-o", "c.png", status=1).err
+
+
+def test_a_cameras_file_is_restored_through_its_curve_unless_that_is_declined(run):
+    np.save("k.npy", KERNEL)
+    Image.fromarray(SHAKEN).save("camera.png")
+    for options, response in ([], "srgb"), (["--light", "stored"], "linear"):
+        said = run("deblur", "camera.png", *QUICK, *options, "-o", "b.png", "--force", "--json").out
+        assert json.loads(said)[0]["response"] == response

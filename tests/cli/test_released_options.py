@@ -63,8 +63,9 @@ def test_the_psf_command_finds_the_blur(run):
             "unrolled --steps 6 --rate 0.02",
             lambda: jaxdeblur.UnrolledNetwork(key=jax.random.key(0), stages=3, widths=(8, 8), depths=(0, 1, 0)),
         ),
+        ("direct --steps 3", lambda: jaxdeblur.DirectNetwork(key=jax.random.key(0), widths=(4, 4, 4), depth=1)),
     ],
-    ids=["gradnet", "unrolled"],
+    ids=["gradnet", "unrolled", "direct"],
 )
 def test_a_network_is_trained_on_from_a_file(run, command, make):
     Image.fromarray(np.uint8(255 * motorcycle()[1])).save("sharp.png")

@@ -81,7 +81,8 @@ def settings(**changes):
         "light": "stored",
         "find_foreign": True,
     }
-    return Settings(**plain | fixed | changes)
+    controls = {"kind": None, "region": None, "strength": 1}
+    return Settings(**plain | fixed | controls | changes)
 
 
 def passed(source, name=None, depth=None, **changes):

@@ -2,10 +2,12 @@ import equinox as eqx
 import jax
 import numpy as np
 import pytest
+import scipy.signal
 
 import jaxdeblur
 from jaxdeblur import training
 from jaxdeblur.training import _loop
+from jaxdeblur.training._photos import shoot
 from jaxdeblur.training._samples import draw_sample
 from tests.scenes import SHAKE, motorcycle, observe, psnr, scene
 
@@ -60,3 +62,15 @@ def test_a_trained_pyramid_prior_restores_grey_and_colour():
         restored = jaxdeblur.deblur(blurry, SHAKE, method=jaxdeblur.EPLL(prior, stride=2)).image
         # A mixture must beat one Gaussian.
         assert psnr(restored, sharp) > psnr(jaxdeblur.deblur(blurry, SHAKE, method="wiener").image, sharp)
+
+
+def test_a_synthetic_photo_is_its_scene_through_its_kernel():
+    rng, errors = np.random.default_rng(0), []
+    for _ in range(150):
+        shot = shoot(rng, PICTURES, 64, 12, blurred=True)
+        assert all(0 <= picture.min() <= picture.max() <= 1 + 1e-6 for picture in (shot.photo, shot.sharp))
+        if shot.linear and shot.sharp.max() < 0.99 and not shot.sizes[..., :2].std((0, 1)).round(3).any():
+            blurred = scipy.signal.fftconvolve(shot.sharp, shot.kernel[..., None], "same", axes=(0, 1))
+            errors.append(psnr(blurred, shot.photo, np.s_[20:-20, 20:-20]))
+    assert len(errors) > 5
+    assert np.median(errors) > 37

@@ -1,0 +1,86 @@
+"""The blurs that a photo may have: a free-form kernel, a light trail, a line or a disc, before its curve or after."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+
+import numpy as np
+
+from .. import estimation
+from ..devices import overlapped
+from ..estimation import Photo, Reading, in_light, photo_of
+from ..optics import psf
+from ._trials import Candidate
+
+
+@dataclasses.dataclass(frozen=True)
+class Proposer:
+    shown: np.ndarray
+    reading: Reading
+    size: int | None
+    """The caller's bound on the blur."""
+    photos: dict[float, Photo] = dataclasses.field(default_factory=dict)
+
+    def photo(self, gamma: float) -> Photo:
+        if gamma not in self.photos:
+            self.photos[gamma] = photo_of(self.shown, gamma)
+        return self.photos[gamma]
+
+    def propose(self, gamma: float, kind: str | None) -> list[Candidate]:
+        reading, photo = self.reading, self.photo(gamma)
+        # Tangled shake passes for defocus, so only a free-form kernel can rule it out.
+        moved = kind == "motion" or (kind is None and reading.moved > 0.1 * reading.defocused)
+        defocused = kind == "focus" or (kind is None and reading.defocused > 0.3 * reading.moved)
+        jobs: list[Callable[[], list[Candidate]]] = []
+        # Where the depth varies, a free-form kernel fits the scene's own patterns, and the result can look plausible.
+        if kind != "focus":
+            jobs.append(functools.partial(self._free_form, gamma, self.size))
+        # Left to itself the pyramid allows for an eighth of the picture, and a reading may be half the truth.
+        if moved and self.size is None and 13 * reading.size > photo.pixels.size**0.5:
+            jobs.append(functools.partial(self._free_form, gamma, int(min(2.2 * reading.size, *photo.pixels.shape))))
+        shapes = [self._trail, self._line] * moved + [self._discs] * defocused
+        jobs += [functools.partial(shape, gamma) for shape in shapes]
+        return [candidate for found in overlapped(lambda job: job(), jobs) for candidate in found]
+
+    def in_other_light(self, candidates: list[Candidate], scores: np.ndarray, gamma: float) -> list[Candidate]:
+        """A kernel from the wrong light has its weight in the wrong places, so the best pyramid is climbed again."""
+        ranked = [candidates[index] for index in np.argsort(-scores)]
+        bounds = [candidate.bound for candidate in ranked if candidate.climbed]
+        again = [self._free_form(gamma, bound)[0] for bound in bounds[:1]]
+        return again + [ranked[0]._replace(gamma=gamma)] * (ranked[0].level is None)
+
+    def _free_form(self, gamma: float, size: int | None) -> list[Candidate]:
+        level = estimation.climb(self.photo(gamma), size)
+        simpler = estimation.simpler_shape(estimation.Spectrum(level.window, level.noise), level.kernel)
+        kind = "shake" if simpler is None or self.reading.moved > self.reading.defocused else "defocus"
+        shapes = [] if simpler is None else [Candidate(kind, level._replace(kernel=simpler).psf, gamma)]
+        return [Candidate(kind, level.psf, gamma, level, climbed=True, bound=size), *shapes]
+
+    def _spectrum(self, gamma: float, factor: float) -> estimation.Spectrum:
+        view = self.photo(gamma).reduced(factor)
+        return estimation.Spectrum(view.window(view.best_place(640), 640), view.noise)
+
+    def _discs(self, gamma: float) -> list[Candidate]:
+        factor = max(self.reading.size / 12, 1)
+        discs = estimation.sweep_discs(self._spectrum(gamma, factor), self.reading.size / 2 / factor)
+        # A spectrum without rings still has the size that was read.
+        discs = [*discs[:2], psf.disc(max(self.reading.size / factor / 2.3, 1))]
+        return [Candidate("defocus", estimation.zoomed(disc, factor), gamma) for disc in discs]
+
+    def _line(self, gamma: float) -> list[Candidate]:
+        factor = max(self.reading.size / 25, 1)
+        spectrum = self._spectrum(gamma, factor)
+        line = estimation.sweep_lines(spectrum)
+        explains = spectrum.cost(line) < spectrum.cost(np.ones((1, 1)))
+        return [Candidate("steady motion", estimation.zoomed(line, factor), gamma)] * explains
+
+    def _trail(self, gamma: float) -> list[Candidate]:
+        factor = max(max(self.shown.shape) / 1500, 1)
+        trail = estimation.find_trail(in_light(estimation.shrunk_by(self.shown, factor), gamma))
+        if trail is None:
+            return []
+        # Clipping flattens a trail, so it gives the path, and the rest of the photo gives the speed along it.
+        trail = estimation.zoomed(trail, factor)
+        level = estimation.settle(self.photo(gamma), trail)
+        at_night = bool(np.nanmedian(self.shown[::8, ::8]) < 0.3)
+        return [Candidate("shake", level.psf, gamma, level)] + [Candidate("shake", trail, gamma)] * at_night

@@ -1,0 +1,88 @@
+"""The direct network over a whole photo. Where the frame's kernel does badly, a window tries one of its own."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .. import estimation
+from ..devices import overlapped
+from ..estimation import WINDOW, Box, Opinion
+from ..priors import DirectNetwork
+from ..solvers import AbstractSolver
+from ._trials import gains, try_kernel
+
+_OVERLAP = 32
+_LONGEST = 38
+"""In pixels, of the blurs that the network knows well."""
+_HELPED = 1.0
+"""A gain of this many dB shows."""
+_DECISIVE = 0.7
+"""For each such difference in their expected gains, in dB, one opinion counts e times as much as another."""
+_WORTHWHILE = 0.3
+"""While a window gains this many dB by its own kernel, more windows try theirs."""
+
+
+class Finish(NamedTuple):
+    image: np.ndarray
+    gain: float
+    """Expected of the whole picture, in dB."""
+    helped: float
+    """The share of the photo's errors that lie where they were visibly lessened."""
+    varying: bool
+
+
+def finish(
+    photo: np.ndarray,
+    restored: np.ndarray,
+    kernel: np.ndarray,
+    gamma: float,
+    network: DirectNetwork,
+    solver: AbstractSolver | None,
+    focus: bool,
+) -> Finish:
+    """Of displayed values with one channel or three. Without a `solver`, the one kernel serves the whole frame."""
+    if (factor := estimation.extent(kernel, 0.97) / _LONGEST) > 1.25 and min(photo.shape[:2]) > 32 * factor:
+        # The network cannot see a longer blur whole. It judges a smaller copy, and then adds the finest detail.
+        small, its_restoration = (estimation.shrunk_by(picture, factor) for picture in (photo, restored))
+        coarse = finish(small, its_restoration, estimation.zoomed(kernel, 1 / factor), gamma, network, solver, focus)
+        rough = np.where(np.isfinite(photo), estimation.enlarged(coarse.image, photo.shape), np.nan)
+        return coarse._replace(image=finish(rough, restored, np.ones((1, 1)), gamma, network, None, True).image)
+    shape, boxes = photo.shape, estimation.boxes(photo.shape, _OVERLAP)
+    opinions = list(overlapped(lambda box: estimation.consult(network, photo[box], restored[box], focus), boxes))
+    seconds: list[tuple[Box, Opinion]] = []
+    if solver is not None and len(boxes) > 1:
+        light = estimation.photo_of(photo, gamma)
+
+        def try_own(box: Box) -> tuple[Box, Opinion]:
+            own = estimation.settle(light, kernel, (box[0].start + WINDOW / 2, box[1].start + WINDOW / 2)).psf
+            return box, estimation.consult(network, photo[box], try_kernel(photo[box], own, gamma, solver), focus)
+
+        # Most photos have one blur, which shows after the first few tries.
+        worst = _worst(opinions)
+        for batch in (worst[:2], worst[2:5], worst[5:]):
+            tried = list(overlapped(try_own, [boxes[index] for index in batch]))
+            seconds += tried
+            rivals = [[opinions[index], opinion] for index, (_, opinion) in zip(batch, tried, strict=True)]
+            if not any(np.diff(gains([[one], [other]])) > _WORTHWHILE for one, other in rivals):
+                break
+
+    def weighed(box: Box, opinion: Opinion) -> tuple[Box, np.ndarray, np.ndarray]:
+        trust = estimation.at_pixels(np.exp(opinion.trust() / _DECISIVE), opinion.image.shape)
+        return box, opinion.image, estimation.feather(box, shape, _OVERLAP) ** 2 * trust + 1e-30
+
+    everything = [*zip(boxes, opinions, strict=True), *seconds]
+    image = estimation.blend(shape, (weighed(*pair) for pair in everything))
+    best = {repr(box): opinion for box, opinion in sorted(everything, key=lambda pair: pair[1].gain(pair[1].errors))}
+    errors, expected = (
+        np.concatenate([np.ravel(plane) for plane in planes])
+        for planes in zip(*((opinion.errors, opinion.judgement.gain) for opinion in best.values()), strict=True)
+    )
+    gain = -10 * np.log10(np.average(10 ** (-expected / 10), weights=errors))
+    varying = sum(best[repr(box)] is opinion for box, opinion in seconds) > len(boxes) / 4
+    return Finish(image, float(gain), float(np.average(expected > _HELPED, weights=errors)), varying)
+
+
+def _worst(opinions: list[Opinion]) -> np.ndarray:
+    """The windows in which the most error is left."""
+    left = np.array([np.sum(opinion.errors * 10 ** (-opinion.judgement.gain / 10)) for opinion in opinions])
+    return np.argsort(-left)[: max(9, len(opinions) // 3)]
