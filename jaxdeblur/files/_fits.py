@@ -10,6 +10,7 @@ import numpy as np
 
 from ._npy import as_array
 from ._picture import Page, Picture, check_size
+from ._series import Series
 
 _AUXILIARY = re.compile(r"ERR|DQ|VAR|WHT|WEIGHT|MASK|FLAG|UNCERT|SIGMA|RMS|QUAL|BPM|CTX|^CON$|EXP|PSF|THUMB|PREVIEW")
 """Names of units that describe the picture, and were not blurred with it."""
@@ -76,7 +77,7 @@ def read_fits(file: IO[bytes]) -> Picture:
         pages,
         counts=True,
         independent=True,
-        stack=tuple(("Q", length) for length in leading),
+        series=(Series(tuple(("Q", length) for length in leading), range(len(pages))),) if leading else (),
         layout=FitsLayout(units, carried, file.name.lower().endswith(".fz")),
         native=(*["the FITS header"] * described, *others),
     )

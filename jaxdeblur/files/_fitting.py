@@ -1,12 +1,14 @@
 """Fitting a picture to a format: what must be refused, what is converted, and what is named as lost."""
 
 import dataclasses
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from ._depths import DTYPES, Clipping, Depth, quantised
 from ._formats import Format
 from ._metadata import NAMES, Metadata
+from ._pages import each_kind, like, mapped
 from ._picture import Page, Picture, full_scale
 from ._profiles import inks_to_rgb, profile_for, profile_space
 
@@ -16,14 +18,14 @@ def is_own(picture: Picture, target: Format) -> bool:
 
 
 def check_fit(picture: Picture, target: Format, suffix: str, depth: Depth | None) -> None:
-    pages, own = picture.pages, is_own(picture, target)
+    pages, count, own = each_kind(picture.pages), len(picture.pages), is_own(picture, target)
     if not (own or target.converts):
         raise ValueError(f"cannot write this format except from a {target.name} file; write a .png or .tif")
     if not (own or picture.convertible):
         raise ValueError("the picture's colours cannot be converted; write it in its own format")
     animated = target.has("animation") and pages[-1].seconds is not None
-    if len(pages) > 1 and not (target.has("pages") or animated or (own and target.name == "JPEG")):
-        raise ValueError(f"{suffix} cannot hold {len(pages)} pages; write a .tif")
+    if count > 1 and not (target.has("pages") or animated or (own and target.name == "JPEG")):
+        raise ValueError(f"{suffix} cannot hold {count} pages; write a .tif")
     if target.has("units") and not own and len({page.samples.shape for page in pages}) > 1:
         raise ValueError(f"{suffix} cannot hold pages of several sizes; write a .tif")
     for page in pages:
@@ -39,6 +41,12 @@ def check_fit(picture: Picture, target: Format, suffix: str, depth: Depth | None
         if dtype.kind != "f" and dtype != page.dtype and not _has_white(page):
             raise ValueError(f"{page.dtype} values of this size have no white to map to; write a .tif or .npy")
         target.check(picture, dtype)
+
+
+def holds_floats(picture: Picture, target: Format) -> bool:
+    """Whether writing the picture's short integers as floats would keep their values, and all else."""
+    pages = each_kind(picture.pages)
+    return picture.counts and target.has("counts") and all(page.dtype.itemsize <= 2 for page in pages)
 
 
 def _has_white(page: Page) -> bool:
@@ -62,30 +70,37 @@ def _dtype_for(page: Page, target: Format, depth: Depth | None, own: bool) -> np
 def _top_for(page: Page, picture: Picture, target: Format, dtype: np.dtype, own: bool) -> float | None:
     """The value that white will have, if it is not the type's own."""
     if dtype.kind == "f":
-        return page.white if target.has("units") or (picture.counts and target.name == "TIFF") else None
+        return page.white if target.has("units") or (picture.counts and target.has("counts")) else None
     if own and dtype == page.dtype:
         return page.top
     if target.name == "AVIF" and dtype == np.uint16:
         return 4095
     # Measurements of twelve bits, say, keep their values in sixteen.
-    return page.top if picture.counts and dtype == page.dtype and target.name == "TIFF" else None
+    return page.top if picture.counts and dtype == page.dtype and target.has("counts") else None
 
 
-def fitted(picture: Picture, target: Format, depth: Depth | None) -> tuple[Picture, Clipping, list[str]]:
-    """The picture in a form that the format's writer can store as it is."""
-    own, pages, clippings, notes = is_own(picture, target), [], [], []
-    for page in picture.pages:
+def fitted(picture: Picture, target: Format, depth: Depth | None) -> tuple[Picture, Callable[[], Clipping], list[str]]:
+    """The picture in a form that the format's writer can store as it is, and what was clipped once it has done so."""
+    own, clippings, notes = is_own(picture, target), {}, []
+
+    def fit(number: int, page: Page) -> Page:
         dtype = _dtype_for(page, target, depth, own)
         if not own:
             page = _translated(page, picture, target, notes)
         # Asking for a depth is asking for full colour.
         indexed = page.indexed and ((own and depth is None) or target.name == "GIF")
-        page, clipping = quantised(page, dtype, top := _top_for(page, picture, target, dtype, own))
-        pages.append(dataclasses.replace(page, indexed=indexed, top=None if top == full_scale(dtype) else top))
-        clippings.append(clipping)
-    picture = dataclasses.replace(picture, pages=pages) if own else _foreign(picture, pages, target, notes)
-    counts, lost, overshoots = zip(*clippings, strict=True)
-    return picture, Clipping(sum(counts), max(lost), max(overshoots)), list(dict.fromkeys(notes))
+        page, clippings[number] = quantised(page, dtype, top := _top_for(page, picture, target, dtype, own))
+        return dataclasses.replace(page, indexed=indexed, top=None if top == full_scale(dtype) else top)
+
+    def clipping() -> Clipping:
+        counts, lost, overshoots = zip(*clippings.values(), strict=True)
+        return Clipping(sum(counts), max(lost), max(overshoots))
+
+    pages = mapped(fit, picture.pages)
+    # Pages that are alike have the same notes.
+    each_kind(pages)
+    stored = dataclasses.replace(picture, pages=pages) if own else _foreign(picture, pages, target, notes)
+    return stored, clipping, list(dict.fromkeys(notes))
 
 
 def _translated(page: Page, picture: Picture, target: Format, notes: list[str]) -> Page:
@@ -97,7 +112,9 @@ def _translated(page: Page, picture: Picture, target: Format, notes: list[str]) 
     wanted = target.name == "EXR" or (page.premultiplied and target.has("premultiplied"))
     if page.alpha is not None and page.premultiplied != wanted:
         page = with_premultiplication(page, wanted)
-    if page.lut is not None:
+    if page.lut is not None and picture.counts and target.has("counts"):
+        notes.append("Its LUT was dropped, and its values were kept.")
+    elif page.lut is not None:
         indices = np.rint(np.nan_to_num(page.pixels)).clip(0, len(page.lut) - 1).astype(np.intp)
         page = dataclasses.replace(page, pixels=page.lut[indices] * np.float32(page.white / 65535), lut=None)
         notes.append("Its values were turned into the colours of its LUT.")
@@ -124,7 +141,7 @@ def with_premultiplication(page: Page, premultiplied: bool) -> Page:
     return dataclasses.replace(page, pixels=pixels, premultiplied=premultiplied)
 
 
-def _foreign(picture: Picture, pages: list[Page], target: Format, notes: list[str]) -> Picture:
+def _foreign(picture: Picture, pages: Sequence[Page], target: Format, notes: list[str]) -> Picture:
     """The picture with only the metadata that another format holds."""
     metadata, page, lost = picture.metadata, pages[0], list(picture.native)
     space = "cmyk" if page.cmyk else "gray" if page.channels == 1 else "rgb"
@@ -136,7 +153,7 @@ def _foreign(picture: Picture, pages: list[Page], target: Format, notes: list[st
     if metadata.icc is None and page.dtype.kind == "u" and target.has("icc") and not inked:
         metadata = _with_profile(metadata, picture, target, grey=space == "gray")
     lost += [name for field, name in NAMES.items() if getattr(metadata, field) and not target.has(field)]
-    lost += ["the animation's timing"] * (pages[-1].seconds is not None and not target.has("animation"))
+    lost += ["the animation's timing"] * (like(pages, -1).seconds is not None and not target.has("animation"))
     lost += ["the pattern of colour filters"] * page.mosaic
     lost += ["the tone curve (the values still have it)"] * (target.name == "EXR" and picture.encoded)
     if lost:

@@ -2,17 +2,20 @@
 
 import contextlib
 import dataclasses
+import os
 import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import IO
+from typing import Any
 
 import numpy as np
 
-from . import _avif, _cameras, _exr, _fits, _jpeg, _jpeg2000, _jpegxl, _npy, _pillow, _png, _pnm
+from . import _avif, _cameras, _czi, _exr, _fits, _jpeg, _jpeg2000, _jpegxl, _lif, _nd2, _npy, _pillow, _png, _pnm
 from ._picture import Picture
 from ._tiff_reading import read_tiff
 from ._tiff_writing import check_tiff, write_tiff
+from ._zarr_reading import is_store, read_zarr
+from ._zarr_writing import write_zarr
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,14 +24,15 @@ class Format:
     suffixes: str
     signature: bytes | None
     """A pattern for the file's first bytes."""
-    read: Callable[[IO[bytes]], Picture]
-    write: Callable[[IO[bytes], Picture, str], list[str]] | None = None
+    read: Callable[[Any], Picture]
+    """Takes an open file, or the path of a format that is a folder, as `write` does."""
+    write: Callable[[Any, Picture, str], list[str]] | None = None
     """Takes pages that fit the format, and the file's name. Returns notes."""
     dtypes: str = "uint8"
     """The types that it holds. The last is for input of any other type."""
     holds: str = ""
     """Which of `Metadata`'s fields it holds, and which of these: alpha, premultiplied alpha, cmyk, any number of
-    channels, any pages, an animation, and values in any units."""
+    channels, any pages, an animation, counts as floats, and values in any units."""
     longest_side: int = 2**31 - 1
     converts: bool = True
     """Whether it is written from other formats too."""
@@ -44,6 +48,12 @@ _BLOCKS = "exif xmp icc"
 _ANY = "bool uint8 uint16 uint32 uint64 int8 int16 int32 int64 float16 float64 float32"
 RAW = Format("RAW", ".dng .cr2 .cr3 .nef .nrw .arw .raf .orf .rw2 .pef .srw", None, _cameras.read_raw)
 OTHER = Format("other", "", None, _pillow.read_other)
+ZARR = Format("OME-Zarr", ".zarr", None, read_zarr, write_zarr, _ANY, "channels pages counts")
+MICROSCOPES = (
+    Format("ND2", ".nd2", rb"\xda\xce\xbe\x0a", _nd2.read_nd2),
+    Format("CZI", ".czi", rb"ZISRAWFILE", _czi.read_czi),
+    Format("LIF", ".lif", rb"\x70\0\0\0....\x2a", _lif.read_lif),
+)
 # fmt: off
 FORMATS = (
     Format("JPEG", ".jpg .jpeg .jfif .jpe .mpo", rb"\xff\xd8\xff", _jpeg.read_jpeg, _jpeg.write_jpeg,
@@ -51,7 +61,7 @@ FORMATS = (
     Format("PNG", ".png .apng", rb"\x89PNG", _png.read_png, _png.write_png,
            "uint8 uint16", f"{_BLOCKS} iptc cicp alpha animation"),
     Format("TIFF", ".tif .tiff .btf", rb"II[*+]\0|MM\0[*+]", read_tiff, write_tiff,
-           _ANY, f"{_BLOCKS} iptc alpha premultiplied cmyk channels pages", check=check_tiff),
+           _ANY, f"{_BLOCKS} iptc alpha premultiplied cmyk channels pages counts", check=check_tiff),
     Format("WebP", ".webp", rb"RIFF....WEBP", _pillow.read_webp, _pillow.write_webp,
            holds=f"{_BLOCKS} alpha animation", longest_side=16383),
     Format("EXR", ".exr", rb"v/1\x01", _exr.read_exr, _exr.write_exr,
@@ -76,6 +86,8 @@ FORMATS = (
            "float64 float32", "alpha channels pages units"),
     Format("HEIC", ".heic .heif .hif", rb"....ftyp(he|mif1|msf1)", _cameras.read_heic),
     RAW,
+    ZARR,
+    *MICROSCOPES,
 )
 # fmt: on
 BY_SUFFIX = {suffix: each for each in FORMATS for suffix in each.suffixes.split()}
@@ -87,7 +99,10 @@ def format_of(path: Path, start: bytes) -> Format:
     """By the file's first bytes, since names are often wrong; but most RAW files begin as TIFFs do."""
     named = BY_SUFFIX.get(suffix_of(path), OTHER)
     signed = (each for each in FORMATS if each.signature and re.match(each.signature, start, re.DOTALL))
-    return RAW if named is RAW else next(signed, named if named.name == "HEIC" else OTHER)
+    # Old ND2 files begin as JPEG 2000 does.
+    if named is RAW or (named.name == "ND2" and start[4:8] == b"jP  "):
+        return named
+    return next(signed, named if named.name == "HEIC" else OTHER)
 
 
 def suffix_of(path: Path) -> str:
@@ -99,23 +114,34 @@ def suffix_of(path: Path) -> str:
 def output_name(source: Path, suffix: str | None = None) -> str:
     """The name that a folder run gives: the source's own, unless `suffix` is given or its format would lose data."""
     own = suffix_of(source)
+    if is_store(source) and own != ".zarr":
+        own, suffix = "", suffix or ".ome.zarr"
+    elif BY_SUFFIX.get(own) in MICROSCOPES:
+        suffix = suffix or ".ome.tif"
     if suffix is None and own in WRITABLE:
         # Whatever is wrong with the file is reported when it is read.
         with contextlib.suppress(Exception):
             suffix = BY_SUFFIX[own].better_suffix(source)
     if suffix is None and own in WRITABLE:
         return source.name
-    return f"{source.name[: len(source.name) - len(own)]}.{(suffix or 'tif').lstrip('.')}"
+    stem, suffix = source.name[: len(source.name) - len(own)], (suffix or "tif").lstrip(".")
+    return f"{stem.removesuffix('.ome') if suffix.startswith('ome.') else stem}.{suffix}"
+
+
+def is_folder(path: Path) -> bool:
+    """Whether this is a folder of pictures, and not a picture that is a folder."""
+    return os.path.isdir(path) and not is_store(path)
 
 
 def list_pictures(paths: Iterable[Path]) -> list[Path]:
     """Files as they are, and for a folder the pictures directly in it that are not hidden."""
     found = []
     for path in paths:
-        if not path.is_dir():
+        if not is_folder(path):
             found.append(path)
             continue
-        inside = [p for p in sorted(path.iterdir()) if suffix_of(p) in READABLE and p.name[0] != "." and p.is_file()]
+        named = [p for p in sorted(path.iterdir()) if suffix_of(p) in READABLE and p.name[0] != "."]
+        inside = [p for p in named if p.is_file() or is_store(p)]
         if not inside:
             raise ValueError(f"{path}: the folder holds no pictures")
         found += inside

@@ -1,6 +1,7 @@
 """A file's pictures in memory."""
 
 import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 from ..pipeline import MAX_PIXELS
 from ..sensor import Curve
 from ._metadata import Metadata
+from ._series import Axes, Series
 
 
 def full_scale(dtype: np.dtype) -> float:
@@ -72,7 +74,8 @@ class Source(NamedTuple):
 class Picture:
     """The pages to restore, and all else that is needed to write the same file around them."""
 
-    pages: list[Page]
+    pages: Sequence[Page]
+    """A list, or for a stack a `Lazy` that reads each when it is asked for."""
     curve: Curve | None = None
     """The tone curve that the file states, if it states one."""
     photographic: bool = False
@@ -83,8 +86,8 @@ class Picture:
     """Whether the values are measurements, which mean the same as floats, and not shares of white."""
     independent: bool = False
     """Whether the channels are separate measurements, and not colour."""
-    stack: tuple[tuple[str, int], ...] = ()
-    """The letter and length of each axis that the pages run along, slowest first, if the file says."""
+    series: tuple[Series, ...] = ()
+    """The stacks that the pages make, if the file says. Each page is in one."""
     loops: int = 0
     """How often an animation plays; 0 is for ever."""
     metadata: Metadata = dataclasses.field(default_factory=Metadata)
@@ -102,6 +105,18 @@ class Picture:
     """Whether the pages are still the source's, so that its bytes can be copied."""
     history: str | None = None
     """What was done to the pages, for formats that keep a log."""
+
+    @property
+    def stacks(self) -> tuple[Series, ...]:
+        """The series, or else all the pages as a plain sequence."""
+        count = len(self.pages)
+        return self.series or (Series((("I", count),) * (count > 1), range(count)),)
+
+    @property
+    def stack(self) -> Axes:
+        """The axes that all the pages run along in their own order, if there are any."""
+        whole = len(self.series) == 1 and list(self.series[0].pages) == list(range(len(self.pages)))
+        return self.series[0].axes if whole else ()
 
     @property
     def axes(self) -> str:

@@ -2,53 +2,115 @@
 
 import csv
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..optics import PSFGrid, as_psf
+from ..optics import PSFGrid, as_psf, resized
 from ..storage import replacing
 from ._fitting import without_inks
 from ._formats import BY_SUFFIX, suffix_of
 from ._picture import Page, Picture
 from ._reading import read_picture
+from ._series import UNNAMED, Optics, Series
 from ._tables import parse_table
 from ._writing import write_picture
 
 TEXT = (".txt", ".csv", ".tsv", ".dat")
+_COLOURS = 4
+"""An axis with no name and no more than this length holds colours."""
 
 
-def read_psf(path: Path) -> np.ndarray | PSFGrid:
-    """The numbers in the file, not yet normalised. A .npy of four or five axes is a `PSFGrid`."""
+class PSFFile(NamedTuple):
+    kernels: list[Any]
+    """One for all channels, or one for each: arrays or a `PSFGrid`, not yet normalised."""
+    volume: bool = False
+    """Whether they are (z, y, x), and not (y, x) or (y, x, colours)."""
+    optics: Optics = Optics()
+
+
+def read_psf(path: Path) -> PSFFile:
+    """A .npy of four or five axes is a `PSFGrid`."""
     suffix = path.suffix.lower()
     if suffix in (*TEXT, ".mat"):
         try:
-            return _read_matlab(path) if suffix == ".mat" else parse_table(path.read_text(encoding="utf-8-sig"))
+            array = _read_matlab(path) if suffix == ".mat" else parse_table(path.read_text(encoding="utf-8-sig"))
         except UnicodeDecodeError as error:
             raise ValueError(f"{path}: it is not UTF-8 text; save it as UTF-8") from error
         except (OSError, ValueError, csv.Error) as error:
             raise ValueError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
-    pages = read_picture(path).pages
-    if len(pages) > 1:
-        raise ValueError(f"{path}: the PSF has {len(pages)} planes, but restoration is 2-D; give one plane")
-    pixels = without_inks(pages[0]).pixels.astype(np.float64)
+        # MATLAB keeps a stack as (y, x, z).
+        return PSFFile([np.moveaxis(array, -1, 0)], True) if _is_volume(array) else PSFFile([array])
+    picture = read_picture(path)
+    if len(picture.pages) > 1:
+        return _from_stack(path, picture)
+    pixels = _values(picture.pages[0])
     if pixels.ndim > 3:
-        return PSFGrid(pixels)
-    if pages[0].alpha is not None and not pages[0].premultiplied:
-        pixels = pixels * pages[0].alpha.reshape(pixels.shape[:2] + (1,) * (pixels.ndim - 2))
+        return PSFFile([PSFGrid(pixels)])
+    return PSFFile([pixels], suffix == ".npy" and _is_volume(pixels), picture.stacks[0].optics)
+
+
+def _values(page: Page) -> np.ndarray:
+    pixels = without_inks(page).pixels.astype(np.float64)
+    if page.alpha is not None and not page.premultiplied:
+        pixels = pixels * page.alpha.reshape(pixels.shape[:2] + (1,) * (pixels.ndim - 2))
     return pixels[..., 0] if pixels.ndim == 3 and (pixels == pixels[..., :1]).all() else pixels
 
 
-def write_psf(path: Path, psf: np.ndarray | PSFGrid) -> None:
-    """As numbers that sum to one, or, in a format of whole numbers, with the peak at white."""
-    suffix = path.suffix.lower()
-    kernel = np.asarray(as_psf(psf).table, np.float32)
-    if suffix in TEXT:
+def _is_volume(array: np.ndarray) -> bool:
+    """Each of many channels has a peak of its own, whereas a volume fades towards both ends of its last axis."""
+    if array.ndim != 3 or array.shape[2] <= _COLOURS:
+        return False
+    peaks = array.max((0, 1)) - array.min()
+    return bool(max(peaks[0], peaks[-1]) < 0.5 * peaks.max())
+
+
+def _from_stack(path: Path, picture: Picture) -> PSFFile:
+    series, planes = picture.stacks[0], [_values(page) for page in picture.pages]
+    if len(series.axes) == 1 and series.letters in f"{UNNAMED}T":
+        colours = picture.source is not None and picture.source.format == "FITS" and len(planes) <= _COLOURS
+        series = Series((("C" if colours else "Z", len(series.pages)),), series.pages, series.optics)
+    if (
+        len(picture.stacks) > 1
+        or set(series.letters) - set("CZ")
+        or {plane.shape for plane in planes} != {planes[0].shape[:2]}
+    ):
+        raise ValueError(f"{path}: a PSF's planes must be grey, of one size, and along Z or C, not {picture.axes}")
+    volumes = [np.array([planes[number] for number in numbers], np.float32) for numbers in series.grid("CZ")[0]]
+    volume = series.length("Z") > 1
+    return PSFFile([each if volume else each[0] for each in volumes], volume, series.optics)
+
+
+def check_psf_format(path: Path, *, volume: bool, channels: int) -> None:
+    kind = BY_SUFFIX.get(suffix_of(path))
+    named_axes = kind is not None and kind.has("counts")
+    if channels > 1 and not named_axes:
+        raise ValueError(f"{path}: this format cannot hold a PSF for each of {channels} channels; write a .tif")
+    if volume and not (named_axes or (kind is not None and kind.has("units"))):
+        raise ValueError(f"{path}: this format cannot hold a 3-D PSF; write a .tif")
+
+
+def write_psf(path: Path, psf: PSFFile) -> tuple[str, ...]:
+    """As numbers that sum to one, or, in a format of whole numbers, with the peak at white. Returns notes."""
+    check_psf_format(path, volume=psf.volume, channels=len(psf.kernels))
+    suffix, kind = path.suffix.lower(), BY_SUFFIX.get(suffix_of(path))
+    kernels = [np.asarray(each if psf.volume else as_psf(each).table, np.float32) for each in psf.kernels]
+    if suffix in TEXT or kind is None:
         with replacing(path) as temporary:
-            np.savetxt(temporary, kernel, "%.8g", "," if suffix == ".csv" else "\t")
-        return
-    kernel = kernel if "float32" in BY_SUFFIX[suffix_of(path)].dtypes else kernel / kernel.max()
-    write_picture(path, Picture([Page(kernel, kernel.dtype)]))
+            np.savetxt(temporary, kernels[0], "%.8g", "," if suffix == ".csv" else "\t")
+    else:
+        kernels = same_size([each if "float32" in kind.dtypes else each / each.max() for each in kernels])
+        pages = [Page(plane, plane.dtype) for each in kernels for plane in (each if psf.volume else [each])]
+        axes = tuple(axis for axis in (("C", len(kernels)), ("Z", len(pages) // len(kernels))) if axis[1] > 1)
+        write_picture(path, Picture(pages, series=(Series(axes, range(len(pages)), psf.optics),)))
+    lost = any(psf.optics.voxel) and not (kind is not None and kind.has("counts"))
+    return ("This format has no place for the voxel size, which a .tif would keep.",) * lost
+
+
+def same_size(kernels: list[np.ndarray]) -> list[np.ndarray]:
+    """Each padded about its centre to hold the largest."""
+    shape = tuple(int(side) for side in np.max([each.shape for each in kernels], 0))
+    return [each if each.shape == shape else resized(each, shape) for each in kernels]
 
 
 def _read_matlab(path: Path) -> np.ndarray:

@@ -6,11 +6,13 @@ import struct
 from . import _exif
 from . import _tiff_layout as tiff
 from ._directories import BYTE, RATIONAL, UNDEFINED, Tag, text_tag
+from ._ome_writing import ome_xml
+from ._pages import like
 from ._picture import Picture
 from ._tiff_layout import Image, TiffLayout
 
 
-def new_layout(picture: Picture, notes: list[str]) -> TiffLayout:
+def new_layout(picture: Picture, notes: list[str], *, ome: bool) -> TiffLayout:
     first = picture.pages[0]
     metadata, _ = picture.metadata.refreshed(first.pixels, first.white)
     notes += picture.metadata.turning_notes
@@ -23,13 +25,16 @@ def new_layout(picture: Picture, notes: list[str]) -> TiffLayout:
             tags[code] = Tag(RATIONAL, 1, struct.pack(f"{order}II", min(round(100 * value), 2**32 - 1), 100))
     for code, kind, block in (tiff.XMP, BYTE, metadata.xmp), (tiff.IPTC, UNDEFINED, metadata.iptc):
         tags |= {code: Tag(kind, len(block), block)} if block else {}
-    if len(picture.stack) > 1 or picture.axes[0] in "ZTC":
+    if ome:
+        tags[tiff.DESCRIPTION] = text_tag(ome_xml(picture, in_tiff=True))
+    elif len(picture.stack) > 1 or picture.axes[0] in "ZTC":
         axes = [length for _, length in picture.stack] + list(first.samples.shape)
         text = f'{{"shape": {axes}, "axes": "{picture.axes[: len(picture.stack)]}{"YXS"[: first.samples.ndim]}"}}'
         tags.setdefault(tiff.DESCRIPTION, text_tag(text.encode()))
     profile = {tiff.ICC: Tag(UNDEFINED, len(metadata.icc), metadata.icc)} if metadata.icc else {}
     images = []
-    for number, page in enumerate(picture.pages):
+    for number in range(len(picture.pages)):
+        page = like(picture.pages, number)
         photometric = tiff.INKS if page.cmyk else tiff.RGB if page.channels == 3 else tiff.BLACK_IS_ZERO
         extras = (0,) * (page.channels - 1 if photometric == tiff.BLACK_IS_ZERO else 0)
         extras += () if page.alpha is None else (tiff.PREMULTIPLIED if page.premultiplied else tiff.STRAIGHT,)

@@ -8,11 +8,11 @@ import numpy as np
 
 from . import _tiff_layout as tiff
 from ._directories import Directory, text_tag
+from ._ome_writing import ome_type
 from ._picture import Page
 from ._tiff_layout import Image, TiffLayout
 
 _IMAGEJ_METADATA = 50839
-_OME_TYPES = {"float32": "float", "float64": "double", "bool": "bit"}
 
 
 def true_descriptions(layout: TiffLayout, image: Image, page: Page, name: str) -> Directory:
@@ -22,7 +22,7 @@ def true_descriptions(layout: TiffLayout, image: Image, page: Page, name: str) -
         old, new = (b'FileName="%s"' % html.escape(n).encode(errors="replace") for n in (layout.name, name))
         text = text.replace(old, new)
         if page.dtype != image.dtype:
-            kind = _OME_TYPES.get(page.dtype.name, page.dtype.name).encode()
+            kind = ome_type(page.dtype).encode()
             text = re.sub(rb'(Pixels\s(?:[^>]*?\s)?(?:Pixel)?Type=")\w+', rb"\g<1>" + kind, text)
             text = re.sub(rb'\sSignificantBits="\d+"', b"", text)
     old_white = np.iinfo(image.dtype).max if image.dtype.kind in "iu" else 1.0

@@ -48,6 +48,7 @@ class TiffLayout:
     plain: bool = True
     """Whether nothing in the file depends on the order in which its pixels are stored."""
     name: str = ""
+    ome: bool = False
 
 
 def every(images: list[Image]) -> list[Image]:

@@ -3,6 +3,7 @@
 import dataclasses
 import re
 import struct
+from collections.abc import Sequence
 from typing import IO, Any
 
 import numpy as np
@@ -24,12 +25,15 @@ from ._directories import (
     text_tag,
 )
 from ._metadata import as_stored, upright_xmp
+from ._pages import like, mapped
 from ._palettes import REMADE, index_colours
 from ._picture import Page, Picture
+from ._series import Optics
 from ._tiff_converting import new_layout
 from ._tiff_descriptions import true_descriptions
 from ._tiff_layout import Image, TiffLayout
-from ._tiff_reading import carried_names, shrunk
+from ._tiff_pages import shrunk
+from ._tiff_reading import AXES, carried_names
 
 CLASSIC_LIMIT = 2**32 - 2**25
 """The most bytes of pixels that 32-bit offsets reach, with room for the tags."""
@@ -51,12 +55,18 @@ def write_tiff(file: IO[bytes], picture: Picture, name: str) -> list[str]:
         if picture.native:
             notes.append(f"Not kept, since the picture's size has changed: {', '.join(picture.native)}.")
         layout = None
+    ome = ".ome." in name.lower()
+    if ome and layout is not None and not layout.ome and picture.convertible:
+        lost = [each for each in picture.native if each != AXES] + ["its LUT"] * (picture.pages[0].lut is not None)
+        notes += [f"Not kept in OME-TIFF: {', '.join(lost)}."] * bool(lost)
+        layout = None
     if layout is None:
-        layout = new_layout(picture, notes)
+        layout = new_layout(picture, notes, ome=ome or any(each.optics != Optics() for each in picture.series))
     elif carried := carried_names(layout):
         notes.append(f"Carried through as they were: {', '.join(carried)}.")
     images = tiff.every(layout.images)
-    size = sum(page.pixels.nbytes + getattr(page.alpha, "nbytes", 0) for page in picture.pages)
+    forms = (like(picture.pages, number) for number in range(len(picture.pages)))
+    size = sum(page.pixels.nbytes + getattr(page.alpha, "nbytes", 0) for page in forms)
     if layout.imagej and size > CLASSIC_LIMIT and len(images) == len(picture.pages) > 1:
         # ImageJ has no BigTIFF. It reads a long stack from one directory, with the planes end to end.
         storage = {"truncate": True, "planarconfig": images[0].storage["planarconfig"]}
@@ -71,9 +81,9 @@ def write_tiff(file: IO[bytes], picture: Picture, name: str) -> list[str]:
     return list(dict.fromkeys(notes))
 
 
-def _fits(layout: TiffLayout, pages: list[Page]) -> bool:
+def _fits(layout: TiffLayout, pages: Sequence[Page]) -> bool:
     return all(
-        pages[image.page].pixels.shape[:2] == image.shape[1:3][:: -1 if 5 <= image.orientation <= 8 else 1]
+        like(pages, image.page).pixels.shape[:2] == image.shape[1:3][:: -1 if 5 <= image.orientation <= 8 else 1]
         for image in tiff.every(layout.images)
         if image.page is not None
     )
@@ -117,7 +127,7 @@ class _Writing:
         ]
         separate = storage.get("planarconfig") == 2
         if storage.get("volumetric"):
-            planes = [np.stack(planes)]
+            planes = [np.stack(list(planes))]
         for number, plane in enumerate(planes):
             plane = plane[..., 0] if plane.shape[-1] == 1 else np.moveaxis(plane, -1, 0) if separate else plane
             if one_directory and number:
@@ -126,13 +136,13 @@ class _Writing:
             together = len(planes) > 1 and storage.get("compression", tiff.UNCOMPRESSED) == tiff.UNCOMPRESSED
             self.writer.write(plane, subifds=len(image.children) or None, contiguous=together and number > 0, **options)
 
-    def _planes(self, image: Image) -> tuple[list[np.ndarray], dict[str, Any]]:
+    def _planes(self, image: Image) -> tuple[Sequence[np.ndarray], dict[str, Any]]:
         """A directory's planes as they are stored, (H, W, samples), and the options that say how they look."""
         look: dict[str, Any] = {"photometric": image.photometric, "extrasamples": image.extras or None}
         if image.copy_of is not None:
             planes, look = self._planes(image.copy_of)
             average = look["photometric"] != tiff.PALETTE
-            return [shrunk(plane, image.shape[1], image.shape[2], average=average) for plane in planes], look
+            return mapped(lambda _, plane: shrunk(plane, *image.shape[1:3], average=average), planes), look
         look["colormap"] = image.colormap
         if image.page is None:
             assert image.carried is not None
@@ -147,7 +157,7 @@ class _Writing:
             self.notes += ["Its LUT was dropped, since it does not fit this depth."] * (pages[0].channels == 1)
             look |= {"photometric": tiff.RGB if pages[0].channels == 3 else tiff.BLACK_IS_ZERO, "colormap": None}
         look["packed"] = pages[0].top is not None
-        return [self._stored(self._samples(image, page, n), image) for n, page in enumerate(pages)], look
+        return mapped(lambda n, page: self._stored(self._samples(image, page, n), image), pages), look
 
     def _samples(self, image: Image, page: Page, number: int) -> np.ndarray:
         samples = np.atleast_3d(page.pixels)

@@ -1,16 +1,21 @@
 """Writing any picture, whole or not at all."""
 
+import contextlib
 import io
 import shutil
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..storage import replacing
 from ._depths import DTYPES, Depth
-from ._fitting import check_fit, fitted, is_own
-from ._formats import BY_SUFFIX, FORMATS, suffix_of
+from ._fitting import check_fit, fitted, holds_floats, is_own
+from ._folders import replacing_folder
+from ._formats import BY_SUFFIX, FORMATS, ZARR, Format, suffix_of
+from ._pages import each_kind
 from ._picture import Picture
+from ._zarr_writing import check_store
 
 
 class Written(NamedTuple):
@@ -34,7 +39,9 @@ def check_writable(path: Path, picture: Picture | None = None, depth: Depth | No
     if target is None or target.write is None:
         usual = " ".join(each.suffixes.split()[0] for each in FORMATS if each.write and each.converts)
         raise ValueError(f"{path}: cannot write this format; use one of {usual}")
-    check_folder(path)
+    if target is ZARR:
+        check_store(path, picture)
+    check_folder(path, may_exist=target is ZARR)
     if depth is not None and DTYPES[depth].name not in target.dtypes.split():
         raise ValueError(f"{path}: {suffix} cannot hold depth {depth}; write a .tif")
     if picture is not None:
@@ -44,8 +51,17 @@ def check_writable(path: Path, picture: Picture | None = None, depth: Depth | No
             raise ValueError(f"{path}: {error}") from error
 
 
-def check_folder(path: Path) -> None:
-    if path.is_dir():
+def unclipped_depth(path: Path, picture: Picture) -> Depth | None:
+    """The depth at which counts that outgrow their integers are kept, if `path` can be written at one."""
+    if holds_floats(picture, BY_SUFFIX[suffix_of(path)]):
+        with contextlib.suppress(ValueError):
+            check_writable(path, picture, "float")
+            return "float"
+    return None
+
+
+def check_folder(path: Path, *, may_exist: bool = False) -> None:
+    if path.is_dir() and not may_exist:
         raise ValueError(f"{path}: this is a folder; name a file")
     try:
         tempfile.TemporaryFile(dir=path.parent).close()
@@ -58,18 +74,28 @@ def write_picture(path: Path, picture: Picture, depth: Depth | None = None) -> W
     target = BY_SUFFIX[suffix_of(path)]
     assert target.write is not None
     try:
-        with replacing(path) as temporary, _CheckedFile(io.FileIO(temporary, "w+")) as file:
-            if original := _original(path, picture, depth):
+        with _opened(path, target) as file:
+            if target is not ZARR and (original := _original(path, picture, depth)):
                 with original.open("rb") as source:
                     shutil.copyfileobj(source, file)
                 return Written()
-            stored, clipping, notes = fitted(picture, target, depth)
+            stored, clipped, notes = fitted(picture, target, depth)
             notes = [*picture.notes, *notes, *target.write(file, stored, path.name)]
     except (OSError, ValueError, RuntimeError) as error:
         raise ValueError(f"{path}: cannot write it: {getattr(error, 'strerror', None) or error}") from error
-    if clipping.matters(counts=not picture.encoded):
+    if (clipping := clipped()).matters(counts=not picture.encoded):
         notes.append(f"{clipping.pixels:,} pixels were clipped; --depth float with a .tif keeps them.")
     return Written(clipping.pixels, tuple(notes))
+
+
+@contextlib.contextmanager
+def _opened(path: Path, target: Format) -> Iterator[Any]:
+    if target is ZARR:
+        with replacing_folder(path) as folder:
+            yield folder
+    else:
+        with replacing(path) as temporary, _CheckedFile(io.FileIO(temporary, "w+")) as file:
+            yield file
 
 
 def _original(path: Path, picture: Picture, depth: Depth | None) -> Path | None:
@@ -79,7 +105,9 @@ def _original(path: Path, picture: Picture, depth: Depth | None) -> Path | None:
     old, new = suffix_of(picture.source.path), suffix_of(path)
     # These suffixes name a wrapping of the same format, which a copy would not have.
     wrapped = any(suffix.endswith(("gz", "fz", "j2k", "j2c")) for suffix in (old, new))
-    same_depth = depth is None or all(page.dtype == DTYPES[depth] for page in picture.pages)
+    if ".ome." in path.name.lower() and ".ome." not in picture.source.path.name.lower():
+        return None
+    same_depth = depth is None or all(page.dtype == DTYPES[depth] for page in each_kind(picture.pages))
     return (
         picture.source.path
         if same_depth and (old == new or (is_own(picture, BY_SUFFIX[new]) and not wrapped))

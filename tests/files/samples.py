@@ -8,6 +8,7 @@ from PIL import Image, ImageCms
 
 from jaxdeblur import Noise, files
 from jaxdeblur.cli._restoring import Settings
+from jaxdeblur.cli._sources import Fixed
 from jaxdeblur.pipeline import Result, choose
 from tests.scenes import scene
 
@@ -72,17 +73,16 @@ def pixels(path):
     return files.read_picture(path).pages[0].pixels
 
 
-def settings(**changes):
+def settings(psf=((1.0,),), **changes):
     plain = dict.fromkeys(("mask", "noise", "saturation", "channels", "depth", "psf_error", "response"))
     fixed = {
-        "psf": np.ones((1, 1)),
         "examples": [],
         "solver": choose("wiener"),
         "light": "stored",
         "find_foreign": True,
     }
     controls = {"kind": None, "region": None, "strength": 1}
-    return Settings(**plain | fixed | controls | changes)
+    return Settings(Fixed(files.PSFFile([np.asarray(psf)])), **plain | fixed | controls | changes)
 
 
 def passed(source, name=None, depth=None, **changes):

@@ -14,13 +14,13 @@ TABLE = np.array([[0, 0.25, 0.5], [1.5, 2, 0], [0, 0.125, 0]])
 
 def assert_reads_as_kernel(path):
     np.testing.assert_allclose(
-        *(prepare_psf(psf, (99, 99)).kernel for psf in (files.read_psf(path), KERNEL)), atol=1e-5
+        *(prepare_psf(psf, (99, 99)).kernel for psf in (files.read_psf(path).kernels[0], KERNEL)), atol=1e-5
     )
 
 
 @pytest.mark.parametrize("suffix", [".npy", ".csv", ".txt", ".fits", ".tif", ".png"])
 def test_a_written_psf_reads_back(suffix, tmp_path):
-    files.write_psf(tmp_path / f"k{suffix}", KERNEL / KERNEL.sum())
+    files.write_psf(tmp_path / f"k{suffix}", files.PSFFile([KERNEL / KERNEL.sum()]))
     assert_reads_as_kernel(tmp_path / f"k{suffix}")
 
 
@@ -56,7 +56,7 @@ def test_both_kinds_of_matlab_file(tmp_path):
 )
 def test_text_as_people_save_it(text, tmp_path):
     (tmp_path / "k.csv").write_bytes(text.encode())
-    np.testing.assert_array_equal(files.read_psf(tmp_path / "k.csv"), TABLE)
+    np.testing.assert_array_equal(files.read_psf(tmp_path / "k.csv").kernels[0], TABLE)
 
 
 @pytest.mark.parametrize(
@@ -92,7 +92,7 @@ def test_unclear_text_is_refused(content, cause, tmp_path):
 
 def read_text(text, folder):
     (folder / "k.csv").write_text(text, encoding="utf-8")
-    return files.read_psf(folder / "k.csv")
+    return files.read_psf(folder / "k.csv").kernels[0]
 
 
 def as_text(rows):
