@@ -12,7 +12,6 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any
 
 from .. import files
-from ..storage import discard_unfinished
 from . import _signals
 from ._plan import Job, Plan
 from ._report import BatchReport
@@ -71,7 +70,7 @@ class _Batch:
     def stop(self) -> None:
         self.stopping.set()
         if wait(self.writing, _GRACE).not_done:
-            discard_unfinished()
+            files.discard_unfinished()
             # The file may have been moved into place just before, and then the report must say so.
             wait(self.writing, _POLL)
 
@@ -107,24 +106,29 @@ class _Batch:
     ) -> None:
         began = time.perf_counter()
         advance(0, "reading")
-        picture = reading.result()
-        files.check_writable(job.target, picture, settings.depth)
+        picture = settings.arranged(reading.result())
+        depth = settings.depth_for(job.target, picture)
+        files.check_writable(job.target, picture, depth)
         advance(0, "estimating the PSF" if settings.psf is None else "restoring")
-        picture, findings = settings.restore(picture, lambda share: advance(share, "restoring"))
+        picture, findings = settings.restore(picture, lambda share: advance(share, "restoring"), job.target.parent)
+        if depth != settings.depth and picture.unchanged:
+            depth = settings.depth
+        elif depth != settings.depth:
+            findings["notes"].append("Written as float32 in the input's units, so that no peak is clipped.")
         # One picture at most waits to be written, which bounds the memory.
         for previous in self.writing:
             previous.result()
         advance(1, "writing")
-        self.writing = [writer.submit(self._write, job, picture, settings, findings, began)]
+        self.writing = [writer.submit(self._write, job, picture, depth, findings, began)]
 
     def _write(
-        self, job: Job, picture: files.Picture, settings: Settings, findings: dict[str, Any], began: float
+        self, job: Job, picture: files.Picture, depth: files.Depth | None, findings: dict[str, Any], began: float
     ) -> None:
         with self._contained(job):
             # Hours may have passed since the plan was checked, and someone else may have written the file.
             if not self.plan.wanted(job):
                 return self.report.skip(job)
-            written = files.write_picture(job.target, picture, settings.depth)
+            written = files.write_picture(job.target, picture, depth)
             seconds = round(time.perf_counter() - began, 3)
             notes = [*findings["notes"], *written.notes]
             self.report.finish(job, findings | {"notes": notes, "clipped_pixels": written.clipped, "seconds": seconds})

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from .. import files
 from ..storage import PARTIAL
-from ._restoring import check_replaceable
+from ._options import check_replaceable
 from ._runtime import Share
 
 
@@ -57,9 +57,11 @@ def make_plan(
 ) -> Plan:
     """This process's share of the jobs. `output` is text, because a Path forgets the slash that marks a folder."""
     sources, place = files.list_pictures(inputs), Path(output)
-    if output.endswith(("/", os.sep)) or place.is_dir() or not place.suffix:
+    if files.suffix_of(place) == ".zarr":
+        folder = None
+    elif output.endswith(("/", os.sep)) or place.is_dir() or not place.suffix:
         folder = place
-    elif files.suffix_of(place) in files.READABLE or (len(inputs) == 1 and not inputs[0].is_dir()):
+    elif files.suffix_of(place) in files.READABLE or (len(inputs) == 1 and not files.is_folder(inputs[0])):
         folder = None
     else:
         folder = place
@@ -83,7 +85,7 @@ def _check_distinct(jobs: Sequence[Job]) -> None:
 
 def _left_out(inputs: Sequence[Path], used: set[Path]) -> Iterator[tuple[Path, str]]:
     used = used | set(inputs)
-    for folder in filter(os.path.isdir, inputs):
+    for folder in filter(files.is_folder, inputs):
         for path in sorted(folder.iterdir()):
             if path in used or path.name.startswith(PARTIAL):
                 continue

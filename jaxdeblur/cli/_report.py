@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from ._errors import explain
+from ._findings import describe
 from ._plan import Job, Plan
-from ._restoring import describe
 from ._terminal import say
 
 _ALWAYS_COUNTED = ("restored", "unchanged", "doubtful", "skipped", "failed")

@@ -1,83 +1,35 @@
-"""From the `deblur` command's options to calls of `deblur`, and from its results to a report."""
+"""From the `deblur` command's options to calls of `deblur`, one for each plane or volume of a file."""
 
 import dataclasses
+import functools
 import importlib.metadata
-import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 
-from .. import files
+from .. import files, solvers
 from ..devices import overlapped
-from ..optics import PSFGrid, as_psf, prepare_psf
-from ..optics import psf as shapes
+from ..optics import as_psf
 from ..pipeline import Result, choose, deblur, load, solver_for
 from ..priors import DirectNetwork
 from ..sensor import Noise, Response
 from ..solvers import AbstractSolver, Unrolled
 from . import _mosaics
+from ._findings import findings_of, left_unchanged, summary
+from ._microscope import Microscope
+from ._pieces import Piece, Volume, arranged, pieces_of
+from ._psfs import parse_psfs
+from ._sources import AbstractSource
 from ._views import View, curve_to_undo, in_light, response_of
 
-_SHAPES = {"gaussian": shapes.gaussian, "disc": shapes.disc, "disk": shapes.disc, "motion": shapes.motion}
-_UNCHANGED = "Left unchanged"
 _LEVELS = ("image", "noise", "noise_model")
 _THUMBNAIL = 256
 """A page larger than this is a picture, and a PSF that does not fit in it is an error."""
 
-
-def parse_psf(text: str) -> np.ndarray | PSFGrid:
-    """A shape such as disc:4, or a file. A bad one is refused here, before any picture is read."""
-    name, colon, numbers = text.partition(":")
-    if colon and name.lower() in _SHAPES:
-        try:
-            return _SHAPES[name.lower()](*map(float, numbers.split(",")))
-        except (TypeError, ValueError) as error:
-            raise ValueError(
-                f"--psf {text}: write gaussian:SIGMA, disc:RADIUS or motion:LENGTH,DEGREES ({error})"
-            ) from error
-    psf = files.read_psf(Path(text))
-    try:
-        prepare_psf(psf, as_psf(psf).stack.shape[1:])
-    except ValueError as error:
-        raise ValueError(f"{text}: {error}") from error
-    return psf
-
-
-def parse_noise(
-    deviation: float | None, gain: float | None, offset: float | None, read: float | None
-) -> float | Noise | None:
-    if (gain, offset, read) == (None, None, None):
-        return deviation
-    if deviation is not None or gain is None:
-        raise ValueError("give either --noise, or --gain with any of --offset and --read-noise")
-    model = Noise(gain=gain, offset=offset or 0, read=read or 0)
-    model.check()
-    return model
-
-
-def parse_response(text: str | None) -> Any:
-    if text is None:
-        return None
-    response = float(text) if text.replace(".", "", 1).isdecimal() else text.lower()
-    Response.named(None if response == "auto" else response)
-    return response
-
-
-def parse_region(text: str | None) -> tuple[int, ...] | None:
-    if text is None:
-        return None
-    numbers = re.fullmatch(r"(\d+),(\d+),(\d+),(\d+)", text.replace(" ", ""))
-    if numbers is None or 0 in (int(numbers[3]), int(numbers[4])):
-        raise ValueError(f"--region {text}: write LEFT,TOP,WIDTH,HEIGHT in pixels, such as 400,250,300,120")
-    return tuple(map(int, numbers.groups()))
-
-
-def check_replaceable(path: Path, force: bool) -> None:
-    if path.exists() and not force:
-        raise ValueError(f"{path}: it exists; pass --force to replace it")
+Progress = Callable[[int, int], None]
 
 
 class ExampleFiles(Sequence[np.ndarray]):
@@ -99,10 +51,11 @@ class ExampleFiles(Sequence[np.ndarray]):
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
-    psf: np.ndarray | PSFGrid | None
+    psf: AbstractSource | None
     examples: list[Path]
     solver: AbstractSolver | DirectNetwork
     mask: np.ndarray | None
+    """(planes, H, W). Only a volume uses more than the first."""
     kind: Any
     region: tuple[int, ...] | None
     strength: float
@@ -114,14 +67,17 @@ class Settings:
     channels: Any
     light: str | None
     depth: files.Depth | None
+    axes: str | None = None
+    microscope: Microscope = dataclasses.field(default_factory=Microscope)
 
     @staticmethod
     def read(
-        psf: str | None,
+        psfs: Sequence[str],
         examples: list[Path],
         method: str | None,
         model: Path | None,
         passes: int,
+        iterations: int | None,
         mask: Path | None,
         **rest: Any,
     ) -> "Settings":
@@ -132,58 +88,104 @@ class Settings:
             if not isinstance(solver, Unrolled):
                 raise ValueError("--passes is for the default method, unrolled")
             solver = Unrolled(solver.network, passes=passes)
-        if psf is not None and (rest["kind"] or isinstance(solver, DirectNetwork)):
+        if iterations is not None:
+            if not isinstance(solver, solvers.RichardsonLucy):
+                raise ValueError("--iterations is for --method richardson-lucy")
+            solver = solvers.RichardsonLucy(iterations=iterations)
+        if rest["axes"] is not None:
+            files.parse_axes(rest["axes"])
+        if psfs and (rest["kind"] or isinstance(solver, DirectNetwork)):
             raise ValueError("--kind and a direct network are for photos whose PSF is unknown, so not with --psf")
         examples = files.list_pictures(examples)
         if missing := [path for path in examples if not path.exists()]:
             raise ValueError(f"{missing[0]}: no such example")
-        kept = (
-            None
-            if mask is None
-            else np.atleast_3d(files.without_inks(files.read_picture(mask).pages[0]).pixels).max(-1) > 0
-        )
-        return Settings(None if psf is None else parse_psf(psf), examples, solver, kept, **rest)
+        pages = () if mask is None else files.read_picture(mask).pages
+        planes = [np.atleast_3d(files.without_inks(page).pixels).max(-1) > 0 for page in pages]
+        kept = np.stack([plane for plane in planes if plane.shape == planes[0].shape]) if planes else None
+        return Settings(parse_psfs(psfs, rest["microscope"], rest["saturation"]), examples, solver, kept, **rest)
 
-    def restore(self, picture: files.Picture, advance: Callable[[float], None]) -> tuple[files.Picture, dict[str, Any]]:
-        """The restored picture, and what was found, for the report."""
-        count = len(picture.pages)
+    def arranged(self, picture: files.Picture) -> files.Picture:
+        """The picture with the axes and optics that the options give it."""
+        return arranged(picture, self.psf, self.axes, self.microscope)
 
-        def restore_page(number: int) -> tuple[files.Page, dict[str, Any]]:
-            view = View.of(picture.pages[number])
-            if reason := self._reason_to_leave(view, alone=count == 1):
-                none = np.zeros(())
-                left = Result(view.values, np.ones((1, 1)), none, Noise(), none, notes=(reason,), verdict="sharp")
-                return view.page, self._findings(left)
-            result = self._deblur(view, picture, lambda done, total: advance((number + done / total) / count))
+    def depth_for(self, target: Path, picture: files.Picture) -> files.Depth | None:
+        """A microscope's haze, put back where it came from, makes peaks that the camera's integers cannot hold."""
+        brightens = self.psf is not None and any(self.psf.brightens(series) for series in picture.stacks)
+        return self.depth or (files.unclipped_depth(target, picture) if brightens else None)
+
+    def restore(
+        self, picture: files.Picture, advance: Callable[[float], None], folder: Path | None = None
+    ) -> tuple[files.Picture, dict[str, Any]]:
+        """The arranged picture restored, and what was found, for the report. A stack's pages wait in `folder`."""
+        pieces, notes = pieces_of(picture, self.psf)
+        spool, count = files.Spool(picture.pages, folder), len(pieces)
+
+        def restore_piece(number: int) -> dict[str, Any]:
+            piece, restore = pieces[number], self._restore_volume if pieces[number].volume else self._restore_plane
+            pages, found = restore(picture, piece, lambda done, total: advance((number + done / total) / count))
+            for place, page in zip(piece.pages, pages, strict=True):
+                spool.put(place, page)
             advance((number + 1) / count)
-            findings = self._findings(result)
-            return view.page if findings["verdict"] == "unchanged" else view.page_with(
-                np.asarray(result.image)
-            ), findings
+            return found
 
-        # Large pages overlap their own tiles.
-        each = overlapped if count > 1 and picture.pages[0].pixels.size < 1e6 else map
-        pages, planes = zip(*each(restore_page, range(count)), strict=True)
-        findings = _summary(planes)
+        # Large pages overlap their own tiles, and two volumes would need twice the memory.
+        small = count > 1 and picture.pages[0].pixels.size < 1e6 and not any(piece.volume for piece in pieces)
+        findings = summary(list((overlapped if small else map)(restore_piece, range(count))))
+        findings["notes"] = [*notes, *findings["notes"]]
         unchanged = findings["verdict"] == "unchanged"
         history = None if unchanged else history_line("Deblurred", f"method {type(self.solver).__name__}")
-        return dataclasses.replace(picture, pages=list(pages), unchanged=unchanged, history=history), findings
+        return dataclasses.replace(picture, pages=spool.pages(), unchanged=unchanged, history=history), findings
 
-    def _reason_to_leave(self, view: View, *, alone: bool) -> str | None:
-        """A page that cannot be restored must not stop the others. If it is the only one, `deblur` says why."""
-        if (not alone or view.weights is not None) and view.is_blank:
-            return f"{_UNCHANGED}: it is blank."
-        if not alone and self.psf is not None:
-            size = as_psf(self.psf).sides
-            if min(view.values.shape[:2]) <= _THUMBNAIL and np.any(np.greater(size, view.values.shape[:2])):
-                return f"{_UNCHANGED}: it is smaller than the PSF."
-        return None
-
-    def _deblur(self, view: View, picture: files.Picture, progress: Callable[[int, int], None]) -> Result:
-        values, psf, mask, page = view.values, self.psf, view.weights_with(self.mask), view.page
+    def _restore_plane(
+        self, picture: files.Picture, piece: Piece, progress: Progress
+    ) -> tuple[list[files.Page], dict[str, Any]]:
+        view, alone = View.of(picture.pages[piece.pages[0]]), len(picture.pages) == 1
+        page, flags = view.page, {"estimated": self.psf is None, "volume": False}
+        # A page that cannot be restored must not stop the others. If it is the only one, `deblur` says why.
+        if reason := piece.reason_to_leave((not alone or view.weights is not None) and view.is_blank):
+            return [page], left_unchanged(reason, **flags)
+        values, mask = view.values, view.weights_with(None if self.mask is None else self.mask[0])
         if page.mosaic:
             values, mask = _mosaics.split(values), None if mask is None else _mosaics.split(np.squeeze(mask))
-            psf = None if psf is None else _mosaics.halved(psf)
+        psf = piece.psf(lambda: self._light(picture, page, values, mask), mosaic=page.mosaic)
+        thumbnail = psf is not None and not alone and min(page.pixels.shape[:2]) <= _THUMBNAIL
+        if thumbnail and np.any(np.greater(as_psf(psf).sides, values.shape[:2])):
+            return [page], left_unchanged("it is smaller than the PSF", **flags)
+        channels = "independent" if page.mosaic else self.channels or ("independent" if picture.independent else None)
+        result = self._deblur(picture, page, values, psf, mask=mask, channels=channels, progress=progress)
+        image, found = np.asarray(result.image), findings_of(result, self.examples, **flags)
+        image = _mosaics.joined(image, page.pixels.shape) if page.mosaic else image
+        return [page if found["verdict"] == "unchanged" else view.page_with(image)], found
+
+    def _restore_volume(
+        self, picture: files.Picture, piece: Piece, progress: Progress
+    ) -> tuple[list[files.Page], dict[str, Any]]:
+        volume, flags = Volume.of(picture.pages, piece.pages), {"estimated": False, "volume": True}
+        page, pages = volume.views[0].page, [view.page for view in volume.views]
+        samples, restored, found = volume.samples(self.mask), [], []
+        for number, (values, mask) in enumerate(samples):
+            part = piece.sample(number)
+            if reason := part.reason_to_leave(not np.fmin.reduce(values, None) < np.fmax.reduce(values, None)):
+                restored.append(values)
+                found.append(left_unchanged(reason, **flags))
+                continue
+            psf = part.psf(functools.partial(self._light, picture, page, values, mask))
+            share = functools.partial(_share, progress, number, len(samples))
+            result = self._deblur(picture, page, values, psf, mask=mask, progress=share, axes="ZYX")
+            restored.append(np.asarray(result.image))
+            found.append(findings_of(result, self.examples, **flags))
+        findings = found[0] if len(found) == 1 else summary(found)
+        return pages if findings["verdict"] == "unchanged" else volume.pages_with(restored), findings
+
+    def _light(self, picture: files.Picture, page: files.Page, values: np.ndarray, mask: Any) -> np.ndarray:
+        """For finding stars or beads: linear light, with NaN for what is to be ignored."""
+        curve = self.response if self.response not in (None, "auto", "linear") else curve_to_undo(picture, self.light)
+        light = in_light(values, page.white, curve)
+        if mask is None:
+            return light
+        return np.where((mask if mask.ndim == light.ndim else mask[..., None]) > 0, light, np.float32(np.nan))
+
+    def _deblur(self, picture: files.Picture, page: files.Page, values: np.ndarray, psf: Any, **rest: Any) -> Result:
         response = self.response or response_of(picture, self.light, blind=psf is None)
         # `deblur` takes white from the type, which is wrong for 10 or 12 bits in 16, and for levels held as floats.
         curve = None if response == "auto" else Response.named(response, values.dtype)
@@ -196,40 +198,22 @@ class Settings:
             method=self.solver,
             noise=noise,
             saturation=saturation,
-            mask=mask,
-            channels="independent"
-            if page.mosaic
-            else self.channels or ("independent" if picture.independent else None),
-            progress=progress,
             psf_error=self.psf_error,
             response=response,
             kind=self.kind,
             region=None if self.region is None else _slices(self.region, 2 if page.mosaic else 1),
             strength=self.strength,
             find_foreign=self.find_foreign,
+            **rest,
         )
-        if unit != 1:
-            levels = {name: jax.tree.map(lambda level: level * unit, getattr(result, name)) for name in _LEVELS}
-            result = dataclasses.replace(result, **levels)
-        if page.mosaic:
-            return dataclasses.replace(result, image=_mosaics.joined(np.asarray(result.image), page.pixels.shape))
-        return result
+        if unit == 1:
+            return result
+        levels = {name: jax.tree.map(lambda level: level * unit, getattr(result, name)) for name in _LEVELS}
+        return dataclasses.replace(result, **levels)
 
-    def _findings(self, result: Result) -> dict[str, Any]:
-        kernel, model = np.asarray(as_psf(result.psf).table), result.noise_model
-        psf = {"estimated": self.psf is None, "shape": kernel.shape, "error": np.asarray(result.psf_error).tolist()}
-        return {
-            "noise": np.asarray(result.noise).tolist(),
-            "noise_model": {name: np.asarray(getattr(model, name)).tolist() for name in ("gain", "offset", "read")},
-            "response": result.response,
-            "psf": psf | ({"values": kernel.astype(float).round(7).tolist()} if self.psf is None else {}),
-            "examples": [
-                {"file": str(self.examples[use.index]), "coverage": use.coverage, "note": use.note}
-                for use in result.examples
-            ],
-            "notes": list(result.notes),
-            "verdict": "unchanged" if result.verdict == "sharp" else result.verdict,
-        }
+
+def _share(progress: Progress, number: int, count: int, done: int, total: int) -> None:
+    progress(number * total + done, count * total)
 
 
 def _slices(region: tuple[int, ...], step: int) -> tuple[slice, slice]:
@@ -238,35 +222,5 @@ def _slices(region: tuple[int, ...], step: int) -> tuple[slice, slice]:
     return slice(top // step, -(-(top + height) // step)), slice(left // step, -(-(left + width) // step))
 
 
-def _summary(planes: Sequence[dict[str, Any]]) -> dict[str, Any]:
-    """A file's findings: its first restored plane's, the worst verdict, and a note on each plane that was left."""
-    if len(planes) == 1:
-        return planes[0] | {"planes": []}
-    first = next((plane for plane in planes if plane["verdict"] != "unchanged"), planes[0])
-    verdict = next(v for v in ("doubtful", "restored", "unchanged") if any(plane["verdict"] == v for plane in planes))
-    odd: dict[str, list[str]] = {}
-    for number, plane in enumerate(planes, 1):
-        for note in plane["notes"] if plane["verdict"] != first["verdict"] else ():
-            odd.setdefault(note, []).append(str(number))
-    notes = [f"Plane{'s' * (len(numbers) > 1)} {', '.join(numbers)}: {note}" for note, numbers in odd.items()]
-    return first | {"verdict": verdict, "notes": [*first["notes"], *notes], "planes": list(planes)}
-
-
 def history_line(action: str, how: str) -> str:
     return f"{action} by jaxdeblur {importlib.metadata.version('jaxdeblur')}, {how}"
-
-
-def describe(record: dict[str, Any]) -> Iterator[str]:
-    """A finished job's record as lines for a person."""
-    noise = ", ".join(f"{level:.3g}" for level in np.ravel(record["noise"]))
-    psf = "×".join(map(str, record["psf"]["shape"])) + (" estimated" if record["psf"]["estimated"] else " given")
-    yield f"{record['input']} -> {record['output']}: noise {noise}, PSF {psf}, {record['seconds']:.1f} s"
-    for note in record["notes"]:
-        yield f"  {note}"
-    if restored := sum(plane["verdict"] != "unchanged" for plane in record["planes"]):
-        yield f"  {restored} planes were restored, each on its own; these figures are the first one's"
-    for use in record["examples"]:
-        if use["coverage"]:
-            yield f"  example {use['file']} helped over {use['coverage']:.0%} of the frame"
-        elif use["note"] != "others match better":
-            yield f"  example {use['file']} was skipped: {use['note']}"

@@ -10,7 +10,11 @@ import numpy as np
 from .. import files
 from ..optics import as_psf, blur, crop_like
 from ..optics import psf as shapes
-from ._restoring import ExampleFiles, check_replaceable, history_line, parse_psf
+from ._microscope import Microscope
+from ._options import check_replaceable
+from ._psfs import parse_psfs
+from ._restoring import ExampleFiles, history_line
+from ._sources import Fixed
 from ._terminal import progress_bar, say
 from ._views import View, curve_to_undo, in_light, response_of
 
@@ -40,7 +44,7 @@ def write_psf(
     if measured:
         if len(picture.pages) > 1:
             raise ValueError(
-                f"{source}: it has {len(picture.pages)} planes, but restoration is 2-D; give the focal plane"
+                f"{source}: it has {len(picture.pages)} planes, so pass --psf beads in place of --measured"
             )
         psf = shapes.from_measurement(pixels, oversample)
     else:
@@ -55,7 +59,9 @@ def write_psf(
                 response="auto" if response_of(picture, light, blind=True) == "auto" else "linear",
                 kind=kind,
             )
-    files.write_psf(output, psf)
+    # A bead that was sampled more finely has been binned to the pixels of the pictures.
+    sizes = files.Voxel(None, *(size and size * oversample for size in picture.stacks[0].optics.voxel[1:]))
+    files.write_psf(output, files.PSFFile([psf], optics=files.Optics(sizes) if measured else files.Optics()))
     unblurred = np.count_nonzero(as_psf(psf).stack) == 1
     say(f"{source} -> {output}" + (": no blur was found, so the PSF is one point" if unblurred else ""))
 
@@ -64,7 +70,10 @@ def write_blurred(
     source: Path, output: Path, psf: str, noise: float, seed: int, depth: files.Depth | None, force: bool
 ) -> None:
     check_replaceable(output, force)
-    kernel, picture, rng = parse_psf(psf), files.read_picture(source), np.random.default_rng(seed)
+    given = parse_psfs([psf], Microscope())
+    if not isinstance(given, Fixed) or given.psf.volume or len(given.psf.kernels) > 1:
+        raise ValueError(f"--psf {psf}: blur takes one 2-D PSF, from a file or a shape such as gaussian:1.5")
+    kernel, picture, rng = given.psf.kernels[0], files.read_picture(source), np.random.default_rng(seed)
     files.check_writable(output, picture, depth)
 
     def blurred(page: files.Page) -> files.Page:

@@ -63,7 +63,7 @@ def raising(error):
 )
 def test_any_error_in_one_file_spares_the_others(run, monkeypatch, owner, stage, error, cause):
     folder_of("1.png", "2.png", "3.png")
-    monkeypatch.setattr("jaxdeblur.files.read_psf", np.load)
+    monkeypatch.setattr("jaxdeblur.files.read_psf", lambda path: files.PSFFile([np.load(path)]))
     before_call(monkeypatch, owner, stage, 2, raising(error))
     captured = run(*BATCH, status=1)
     assert statuses(captured) == ["done", "failed", "done"]

@@ -1,0 +1,41 @@
+"""The options' text, checked and turned into values."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from ..sensor import Noise, Response
+
+
+def parse_noise(
+    deviation: float | None, gain: float | None, offset: float | None, read: float | None
+) -> float | Noise | None:
+    if (gain, offset, read) == (None, None, None):
+        return deviation
+    if deviation is not None or gain is None:
+        raise ValueError("give either --noise, or --gain with any of --offset and --read-noise")
+    model = Noise(gain=gain, offset=offset or 0, read=read or 0)
+    model.check()
+    return model
+
+
+def parse_response(text: str | None) -> Any:
+    if text is None:
+        return None
+    response = float(text) if text.replace(".", "", 1).isdecimal() else text.lower()
+    Response.named(None if response == "auto" else response)
+    return response
+
+
+def parse_region(text: str | None) -> tuple[int, ...] | None:
+    if text is None:
+        return None
+    numbers = re.fullmatch(r"(\d+),(\d+),(\d+),(\d+)", text.replace(" ", ""))
+    if numbers is None or 0 in (int(numbers[3]), int(numbers[4])):
+        raise ValueError(f"--region {text}: write LEFT,TOP,WIDTH,HEIGHT in pixels, such as 400,250,300,120")
+    return tuple(map(int, numbers.groups()))
+
+
+def check_replaceable(path: Path, force: bool) -> None:
+    if path.exists() and not force:
+        raise ValueError(f"{path}: it exists; pass --force to replace it")
