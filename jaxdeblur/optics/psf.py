@@ -5,7 +5,11 @@ import numpy as np
 import scipy  # Its parts load when first used, which keeps them out of the start of most commands.
 from jaxtyping import ArrayLike, Float, PRNGKeyArray
 
+from ._microscope import microscope as microscope
+from ._point_average import from_points as from_points
+from ._psf_arrays import normalised
 from ._psf_checks import MAX_SIZE, ring
+from ._resampling import resampled as resampled
 
 Kernel = Float[np.ndarray, "h w"]
 
@@ -13,7 +17,21 @@ Kernel = Float[np.ndarray, "h w"]
 def gaussian(sigma: float) -> Kernel:
     """A Gaussian of standard deviation `sigma` pixels, sampled at pixel centres out to four deviations."""
     profile = np.exp(-0.5 * (_offsets("sigma", sigma, 4 * sigma) / sigma) ** 2)
-    return _normalised(np.outer(profile, profile))
+    return normalised(np.outer(profile, profile))
+
+
+def moffat(fwhm: float, beta: float = 2.5) -> Kernel:
+    """A star through the atmosphere: (1 + r²/α²)^−β, `fwhm` pixels wide at half its height, sampled at pixel centres.
+
+    A smaller `beta` gives heavier wings, and a large one a Gaussian. It holds 99.5% of the light, or ends at 8 `fwhm`.
+    """
+    if not 1 < beta < np.inf:
+        raise ValueError(f"beta must be above 1, or the wings hold endless light, not {beta}; 2.5 to 4.5 is usual")
+    alpha = fwhm / 2 / np.sqrt(np.expm1(np.log(2) / beta))
+    with np.errstate(over="ignore"):
+        reach = min(alpha * np.sqrt(np.expm1(np.log(0.005) / (1 - beta))), 8 * fwhm)
+    squares = (_offsets("fwhm", fwhm, reach) / alpha) ** 2
+    return normalised(np.exp(-beta * np.log1p(squares[:, None] + squares)))
 
 
 def disc(radius: float) -> Kernel:
@@ -23,7 +41,7 @@ def disc(radius: float) -> Kernel:
     half_chords = np.sqrt(np.maximum(radius**2 - (offsets[:, None] + fine) ** 2, 1e-12))[..., None]
     covered = np.minimum(half_chords, offsets + 0.5) - np.maximum(-half_chords, offsets - 0.5)
     area = np.maximum(covered, 0).sum(1)
-    return _normalised(area + area.T)
+    return normalised(area + area.T)
 
 
 def motion(length: float, angle: float = 0.0) -> Kernel:
@@ -45,7 +63,7 @@ def shake(key: PRNGKeyArray | np.random.Generator, size: int) -> Kernel:
     path = np.sin(time[:, None] * harmonics + rng.uniform(0, 2 * np.pi, 12)) @ amplitudes
     path -= (path.max(0) + path.min(0)) / 2
     path *= max(size - 3, (size - 1) / 2) / 2 / np.abs(path).max()
-    return _normalised(scipy.ndimage.gaussian_filter(trace(path, size), rng.uniform(0.2, 0.75), mode="constant"))
+    return normalised(scipy.ndimage.gaussian_filter(trace(path, size), rng.uniform(0.2, 0.75), mode="constant"))
 
 
 def from_measurement(array: ArrayLike, oversample: int = 1) -> Kernel:
@@ -75,7 +93,7 @@ def from_measurement(array: ArrayLike, oversample: int = 1) -> Kernel:
     fine = scipy.ndimage.map_coordinates(
         source, np.meshgrid(*(centre[:, None] + offsets), indexing="ij"), mode="grid-constant"
     )
-    return _normalised(np.asarray(fine).reshape(size, oversample, size, oversample).sum((1, 3)))
+    return normalised(np.asarray(fine).reshape(size, oversample, size, oversample).sum((1, 3)))
 
 
 def _offsets(name: str, value: float, reach: float) -> np.ndarray:
@@ -88,8 +106,4 @@ def _offsets(name: str, value: float, reach: float) -> np.ndarray:
 def trace(path: Float[np.ndarray, "n 2"], size: int) -> Kernel:
     """Expose a path of (row, column) offsets from the middle, sharing each point among its four pixels."""
     shares = np.maximum(0, 1 - np.abs(path[:, :, None] + (size - 1) / 2 - np.arange(size)))
-    return _normalised(shares[:, 0].T @ shares[:, 1])
-
-
-def _normalised(kernel: np.ndarray) -> Kernel:
-    return (kernel / kernel.sum()).astype(np.float32)
+    return normalised(shares[:, 0].T @ shares[:, 1])
