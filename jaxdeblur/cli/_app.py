@@ -27,7 +27,10 @@ def deblur(
     output: Annotated[str, Option("--output", "-o", metavar="PATH", help="A file for one picture, or a folder/.")],
     psf: Annotated[
         list[str] | None,
-        Option(help=f"{flags.PSF_HELP} Or {flags.OPTICAL_HELP} Give one, or one for each channel. Default: estimated."),
+        Option(
+            metavar="<str>",
+            help=f"{flags.PSF_HELP} Or {flags.OPTICAL_HELP} Give one, or one for each channel. Default: estimated.",
+        ),
     ] = None,
     kind: flags.Kind = None,
     region: Annotated[

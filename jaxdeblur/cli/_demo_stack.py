@@ -58,7 +58,8 @@ def _cell(rng: np.random.Generator) -> np.ndarray:
     lines, points = np.zeros(_SHAPE), np.zeros(_SHAPE)
     for _ in range(14):
         turn = rng.uniform(0, 2 * np.pi) + np.linspace(0, rng.uniform(0.8, 2), 400)
-        reach, height = np.linspace(*rng.uniform(0.29, 0.46, 2), 400), np.linspace(*rng.uniform(-0.3, 0.3, 2), 400)
+        start, end = rng.uniform((0.29, -0.3), (0.46, 0.3), (2, 2))
+        reach, height = np.linspace(start, end, 400).T
         lines[tuple(((np.c_[height, reach * np.sin(turn), reach * np.cos(turn)] + 0.5) * sides).astype(int).T)] = 1
     points[tuple((rng.uniform((0.2, 0.06, 0.06), (0.8, 0.94, 0.94), (45, 3)) * sides).astype(int).T)] = 1
     return nucleus + ndimage.gaussian_filter(9 * lines + 45 * points, (0.7, 1.1, 1.1))

@@ -30,8 +30,14 @@ class Piece(NamedTuple):
 
     def psf(self, light: Callable[[], np.ndarray], *, mosaic: bool = False) -> Any:
         """`light` gives the values that are to be restored: for a mosaic, its four sites."""
-        if not self.recipes:
-            return None
+        try:
+            return self._psf(light, mosaic) if self.recipes else None
+        except ValueError as error:
+            if not self.pages[0]:
+                raise
+            raise ValueError(f"at plane {self.pages[0] + 1}, {error}") from error
+
+    def _psf(self, light: Callable[[], np.ndarray], mosaic: bool) -> Any:
         recipes, light = self.recipes * (4 if mosaic and self.recipes[0].measured_here else 1), functools.cache(light)
         if len(recipes) == 1 and (make := recipes[0].make):
             return _mosaics.halved(make(light)) if mosaic else make(light)

@@ -103,7 +103,8 @@ class Points(AbstractSource):
         def make(light: Callable[[], np.ndarray]) -> np.ndarray:
             return shapes.from_points(light(), size=self.size, saturation=self.saturation)
 
-        return Recipe(make, measured_here=True)
+        note = f"The PSF was measured from the picture's own {'beads' if self.beads else 'stars'}."
+        return Recipe(make, (note,), measured_here=True)
 
 
 @dataclasses.dataclass(frozen=True)

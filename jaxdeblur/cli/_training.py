@@ -16,7 +16,7 @@ from ..priors import DirectNetwork, PatchShape
 from ..solvers import GradNet, GradNetParameters, Unrolled
 from ..storage import save
 from . import _runtime
-from ._restoring import check_replaceable
+from ._options import check_replaceable
 from ._terminal import Report, progress_bar, say
 
 

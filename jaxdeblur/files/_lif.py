@@ -27,7 +27,7 @@ def read_lif(file: IO[bytes]) -> Picture:
 
 
 def _acquisition(image: Any) -> Acquisition:
-    names = {_LETTERS.get(name, name): name for name in image.sizes if name not in ("Y", "X", "S")}
+    names = {str(_LETTERS.get(name, name)): name for name in image.sizes if name not in ("Y", "X", "S")}
     if odd := [name for name in names if len(name) > 1]:
         raise ValueError(f"its series {image.path} has an axis twice ({odd[0]}); export it as OME-TIFF")
     if image.memory_block.offset + image.nbytes > image.parent.filehandle.seek(0, 2):
@@ -43,6 +43,7 @@ def _acquisition(image: Any) -> Acquisition:
         _optics(image.xml_element, image.sizes.get("C", 1))._replace(voxel=voxel),
         image.path,
         positive(steps.get("T")),
+        (image.dtype, image.sizes.get("S")),
     )
 
 

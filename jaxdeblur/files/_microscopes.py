@@ -3,7 +3,7 @@
 import importlib
 import math
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +22,8 @@ class Acquisition(NamedTuple):
     optics: Optics
     name: str | None = None
     interval: float | None = None
+    pixel_type: Hashable = None
+    """Anything that tells the types apart, in a file that can have several."""
 
 
 def library(module: str, name: str) -> Any:
@@ -51,7 +53,7 @@ def picture_of(acquisitions: Sequence[Acquisition], close: Callable[[], None] | 
         plane = np.array(plane, plane.dtype.newbyteorder("="))
         return Page(plane, plane.dtype)
 
-    pages = Lazy(load, owners)
+    pages = Lazy(load, ((acquisitions[n].size, acquisitions[n].pixel_type) for n, _ in owners))
     if close is not None:
         weakref.finalize(load, close)
     return Picture(pages, counts=True, independent=True, series=tuple(series), **rest)

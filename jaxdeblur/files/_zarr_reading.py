@@ -79,8 +79,8 @@ def _images(folder: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
 def _acquisition(array: Any, attributes: dict[str, Any], optics: Optics) -> Acquisition:
     scales = attributes["multiscales"][0]
     # Version 0.3 only names its axes, and earlier ones always have five.
-    axes = [{"name": axis} if isinstance(axis, str) else axis for axis in scales.get("axes", "tczyx")]
-    letters = [_KINDS.get(axis.get("type", ""), axis["name"][:1].upper()) for axis in axes]
+    axes: list[Any] = [{"name": axis} if isinstance(axis, str) else axis for axis in scales.get("axes", "tczyx")]
+    letters = [_KINDS.get(axis.get("type", "")) or str(axis["name"])[:1].upper() for axis in axes]
     if letters[-2:] != ["Y", "X"] or not len(set(letters)) == len(letters) == array.ndim:
         raise ValueError(f"its axes, {', '.join(axis['name'] for axis in axes)}, must be its array's and end in y, x")
     if array.dtype.kind not in "biuf":
@@ -102,6 +102,7 @@ def _acquisition(array: Any, attributes: dict[str, Any], optics: Optics) -> Acqu
         optics._replace(voxel=voxel, channels=channels),
         scales.get("name"),
         positive(step * _SECONDS.get(unit, 0)),
+        array.dtype,
     )
 
 
@@ -118,7 +119,7 @@ class Slabs:
         self._held: dict[tuple[int, ...], np.ndarray] = {}
 
     def plane(self, index: tuple[int, ...]) -> np.ndarray:
-        # Every image's first plane is read at the start, which must not leave a slab of each in memory.
+        # First planes are read at the start, which must not leave slabs in memory.
         if not any(index):
             return np.asarray(self._array[index])
         *outer, number = index
