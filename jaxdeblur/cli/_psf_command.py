@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 
 from .. import files
+from ._arranging import arranged
 from ._microscope import Microscope
 from ._options import check_replaceable
-from ._pieces import Volume, arranged, pieces_of
+from ._pieces import pieces_of
 from ._psfs import parse_psfs
 from ._sources import AbstractSource, Fixed, Points, Recipe, Target
 from ._terminal import progress_bar, say
 from ._views import curve_to_undo, in_light
+from ._volumes import Volume
 
 
 def write_named(

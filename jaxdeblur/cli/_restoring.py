@@ -18,35 +18,21 @@ from ..priors import DirectNetwork
 from ..sensor import Noise, Response
 from ..solvers import AbstractSolver, Unrolled
 from . import _mosaics
+from ._arranging import arranged
+from ._examples import ExampleFiles
 from ._findings import findings_of, left_unchanged, summary
 from ._microscope import Microscope
-from ._pieces import Piece, Volume, arranged, pieces_of
+from ._pieces import Piece, pieces_of
 from ._psfs import parse_psfs
 from ._sources import AbstractSource
 from ._views import View, curve_to_undo, in_light, response_of
+from ._volumes import Volume
 
 _LEVELS = ("image", "noise", "noise_model")
 _THUMBNAIL = 256
 """A page larger than this is a picture, and a PSF that does not fit in it is an error."""
 
 Progress = Callable[[int, int], None]
-
-
-class ExampleFiles(Sequence[np.ndarray]):
-    """Example pictures that are read only when they are asked for, so that a large folder is never all in memory."""
-
-    def __init__(self, paths: Sequence[Path], *, linear: bool = False, inks: bool = False) -> None:
-        self.paths, self.linear, self.inks = paths, linear, inks
-
-    def __len__(self) -> int:
-        return len(self.paths)
-
-    def __getitem__(self, index: Any) -> Any:
-        picture = files.read_picture(self.paths[index])
-        # Beside a picture's stored values, a RAW example must keep its curve too.
-        curve = curve_to_undo(picture, "linear") if self.linear else None
-        page = picture.pages[0] if self.inks else files.without_inks(picture.pages[0], picture.metadata.icc)
-        return in_light(page.pixels, page.white, curve)
 
 
 @dataclasses.dataclass(frozen=True)

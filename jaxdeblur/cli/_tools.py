@@ -10,10 +10,11 @@ import numpy as np
 from .. import files
 from ..optics import as_psf, blur, crop_like
 from ..optics import psf as shapes
+from ._examples import ExampleFiles
 from ._microscope import Microscope
 from ._options import check_replaceable
 from ._psfs import parse_psfs
-from ._restoring import ExampleFiles, history_line
+from ._restoring import history_line
 from ._sources import Fixed
 from ._terminal import progress_bar, say
 from ._views import View, curve_to_undo, in_light, response_of

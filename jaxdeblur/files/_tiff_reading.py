@@ -117,7 +117,7 @@ def _picture(
     main = next(image for image in images if image.page is not None)
     tags = images[0].tags | main.tags
     native = [name for code, name in _NATIVE.items() if code in tags]
-    native += [AXES] * (scientific and tiff.DESCRIPTION in tags)
+    native += ["its own OME-XML" if layout.ome else AXES] * (scientific and tiff.DESCRIPTION in tags)
     if tiff.DESCRIPTION in tags and (scientific or tags[tiff.DESCRIPTION].value.startswith(b'{"shape"')):
         del tags[tiff.DESCRIPTION]
     native += ["its thumbnails and smaller levels"] * any(image.copy_of for image in images)

@@ -132,7 +132,7 @@ def test_the_summary_counts_every_outcome_and_names_what_was_skipped(run, monkey
 
 
 def test_a_log_shows_progress_within_one_file(run, monkeypatch):
-    def slow(settings, picture, advance):
+    def slow(settings, picture, advance, folder):
         for share in 0.25, 0.5, 1:
             time.sleep(0.4)
             advance(share)
