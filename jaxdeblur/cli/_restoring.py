@@ -24,6 +24,7 @@ from ._findings import findings_of, left_unchanged, summary
 from ._microscope import Microscope
 from ._pieces import Piece, pieces_of
 from ._psfs import parse_psfs
+from ._runtime import return_freed_arrays
 from ._sources import AbstractSource
 from ._views import View, curve_to_undo, in_light, response_of
 from ._volumes import Volume
@@ -105,6 +106,8 @@ class Settings:
         """The arranged picture restored, and what was found, for the report. A stack's pages wait in `folder`."""
         pieces, notes = pieces_of(picture, self.psf)
         spool, count = files.Spool(picture.pages, folder), len(pieces)
+        if sum(piece.volume for piece in pieces) > 1:
+            return_freed_arrays()
 
         def restore_piece(number: int) -> dict[str, Any]:
             piece, restore = pieces[number], self._restore_volume if pieces[number].volume else self._restore_plane

@@ -1,10 +1,14 @@
-"""Setting up JAX for a command: the compilation cache, and the other hosts."""
+"""Setting up JAX for a command: the compilation cache, the other hosts, and memory."""
 
+import ctypes
+import sys
 import warnings
 from typing import NamedTuple
 
 import jax
 import platformdirs
+
+_M_MMAP_THRESHOLD = -3
 
 
 class Share(NamedTuple):
@@ -21,6 +25,15 @@ class Share(NamedTuple):
         if coordinator is None or processes is None or process is None or process >= processes:
             raise ValueError("give --coordinator, --processes and --process together, with --process below --processes")
         return Share(coordinator, process, processes)
+
+
+def return_freed_arrays() -> None:
+    """From now on, give large blocks back to the system as they are freed.
+
+    glibc learns to keep blocks of up to 32 MB in each thread's heap, and a long series fills one heap after another.
+    """
+    if sys.platform == "linux" and (set_option := getattr(ctypes.CDLL(None), "mallopt", None)):
+        set_option(_M_MMAP_THRESHOLD, 4 << 20)
 
 
 def start(share: Share | None = None) -> None:

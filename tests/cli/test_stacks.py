@@ -1,4 +1,4 @@
-"""Which volumes and PSFs the command gives the solver. One test runs the solver itself."""
+"""Which volumes and PSFs the command gives the solver. Only two tests run the solver itself."""
 
 import json
 import shlex
@@ -49,11 +49,11 @@ def test_a_widefield_stack_is_restored_with_no_settings(command):
     psf = jaxdeblur.psf.microscope(VOXEL, wavelength=0.461, **OPTICS | {"shape": truth.shape})
     light = np.random.default_rng(0).poisson(signal.fftconvolve(truth, psf, "same").clip(0) + 100)
     write_ome(Path("a.ome.tif"), np.uint16(light[None, None]))
-    command("deblur a.ome.tif --psf widefield --method wiener -o b.ome.tif")
+    command("deblur a.ome.tif --psf widefield --method richardson-lucy -o b.ome.tif")
     restored = tifffile.imread("b.ome.tif")
     assert light.max() < 65535 < restored.max()
     before, after = (np.corrcoef(each.ravel(), truth.ravel())[0, 1] for each in (light, restored))
-    assert after > before + 0.15
+    assert before < 0.5 and after > 0.9
 
 
 @pytest.mark.parametrize("order", ["XYCZT", "XYTZC"])
