@@ -2,6 +2,7 @@ from .inverse import AdaptiveNoise as AdaptiveNoise
 from .inverse import Observation as Observation
 from .inverse import data_step as data_step
 from .optics import PSFGrid as PSFGrid
+from .optics import VolumePSF as VolumePSF
 from .optics import blur as blur
 from .optics import blur_adjoint as blur_adjoint
 from .optics import crop_like as crop_like
@@ -33,8 +34,11 @@ from .solvers import GradNetParameters as GradNetParameters
 from .solvers import LocalEPLL as LocalEPLL
 from .solvers import Majorisation as Majorisation
 from .solvers import Restoration as Restoration
+from .solvers import RichardsonLucy as RichardsonLucy
 from .solvers import Schedule as Schedule
 from .solvers import Unrolled as Unrolled
 from .solvers import UnrolledNetwork as UnrolledNetwork
+from .solvers import UnrolledVolume as UnrolledVolume
+from .solvers import VolumeNetwork as VolumeNetwork
 from .solvers import Wiener as Wiener
 from .storage import save as save

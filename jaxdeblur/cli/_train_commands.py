@@ -85,3 +85,21 @@ def direct(
 
     with _training.session(expanded(pictures), output, force) as run:
         run.direct(steps, start, rate, seed)
+
+
+@train.command()
+def volume(
+    output: Output,
+    steps: Annotated[int, Option(min=1)] = 5000,
+    start: Start = None,
+    rate: Annotated[
+        float | None, Option(min=0, help="The peak learning rate. Default: 0.008, or 0.002 with --from.")
+    ] = None,
+    seed: Seed = 0,
+    force: Force = False,
+) -> None:
+    """The default method's network for stacks, on generated specimens. Repeat the command to resume a stopped run."""
+    from . import _training
+
+    with _training.session([], output, force) as run:
+        run.volume(steps, start, rate, seed)

@@ -13,7 +13,7 @@ import numpy as np
 from .. import files, training
 from ..pipeline import load
 from ..priors import DirectNetwork, PatchShape
-from ..solvers import GradNet, GradNetParameters, Unrolled
+from ..solvers import GradNet, GradNetParameters, Unrolled, UnrolledVolume
 from ..storage import save
 from . import _runtime
 from ._options import check_replaceable
@@ -59,6 +59,16 @@ class Run:
             self.output,
             training.train_direct(self.pictures, checkpoints=self.checkpoints, progress=self._step, **settings),
         )
+
+    def volume(self, steps: int, start: str | None, rate: float | None, seed: int) -> None:
+        settings = {
+            "steps": steps,
+            "start": _starting_model(start, UnrolledVolume().network),
+            "rate": rate,
+            "seed": seed,
+        }
+        checkpoint = self.checkpoints / "volume.npz"
+        save(self.output, training.train_volume(checkpoint=checkpoint, progress=self._step, **settings))
 
     def _step(self, done: int, total: int, loss: float) -> None:
         self.losses = [*self.losses[-249:], loss]

@@ -1,7 +1,7 @@
 """The blur from the picture, and the judgement of a result."""
 
 from ._from_example import psf_from_example
-from ._judge import WINDOW, Box, Opinion, at_pixels, blend, boxes, consult, feather
+from ._judge import WINDOW, Box, Opinion, blend, boxes, consult, consult_all, from_coarser
 from ._kernels import extent, likeness, rescaled, working_factor, zoomed
 from ._overlays import find_captions
 from ._photo import CAMERA_GAMMA, Photo, enlarged, in_light, photo_of, shrunk_by
@@ -20,17 +20,17 @@ __all__ = [
     "Photo",
     "Reading",
     "Spectrum",
-    "at_pixels",
     "blend",
     "boxes",
     "climb",
     "consult",
+    "consult_all",
     "edge_softness",
     "enlarged",
     "extent",
-    "feather",
     "find_captions",
     "find_trail",
+    "from_coarser",
     "in_light",
     "likeness",
     "photo_of",

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import cv2
@@ -10,10 +10,16 @@ import equinox as eqx
 import jax
 import numpy as np
 
+from ..devices import overlapped
 from ..matching import smoothed
-from ..priors import CELL, DirectNetwork, Finished, Judgement
+from ..optics import feather
+from ..priors import CELL, COARSER, DirectNetwork, Finished, Judgement
+from ._photo import enlarged, shrunk_by
 
-WINDOW = 256
+WINDOW, OVERLAP = 256, 32
+_DECISIVE = 0.7
+"""For each such difference in their expected gains, in dB, one opinion counts e times as much as another."""
+
 Box = tuple[slice, slice]
 
 
@@ -27,18 +33,6 @@ def boxes(shape: tuple[int, ...], overlap: int, most: int = 1 << 30) -> list[Box
         for side, count in zip(shape, counts, strict=False)
     ]
     return [np.s_[top : top + WINDOW, left : left + WINDOW] for top, left in itertools.product(*starts)]
-
-
-def feather(box: Box, shape: tuple[int, ...], width: float) -> np.ndarray:
-    """Weights that fall to 0 towards those sides of `box` that lie inside the picture."""
-
-    def ramp(span: slice, side: int) -> np.ndarray:
-        start, stop, _ = span.indices(side)
-        places = np.arange(start, stop, dtype=np.float32) + 0.5
-        depth = np.minimum(places - start if start else width, stop - places if stop < side else width + 0 * places)
-        return np.sin(np.pi / 2 * np.minimum(depth / width, 1)) ** 2
-
-    return np.outer(ramp(box[0], shape[0]), ramp(box[1], shape[1]))
 
 
 class Opinion(NamedTuple):
@@ -72,7 +66,8 @@ def consult(network: DirectNetwork, photo: np.ndarray, restoration: np.ndarray |
     """On displayed values (H, W, C) that fit in a window. Where the photo is NaN the restoration stands in."""
     height, width, channels = photo.shape
     if not (seen := np.isfinite(photo)).all():
-        photo = _filled(photo) if restoration is None else np.where(seen, photo, restoration)
+        photo = _filled(photo if restoration is None else np.where(seen, photo, restoration))
+        restoration = None if restoration is None else np.where(seen, restoration, photo)
     margins = ((0, WINDOW - height), (0, WINDOW - width), (0, 0))
     pictures = (
         np.broadcast_to(np.pad(picture, margins, "symmetric"), (WINDOW, WINDOW, 3)).astype(np.float32)
@@ -85,16 +80,33 @@ def consult(network: DirectNetwork, photo: np.ndarray, restoration: np.ndarray |
     return Opinion(image if channels == 3 else image.mean(-1, keepdims=True), judgement)
 
 
-def at_pixels(cells: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    return cv2.resize(np.asarray(cells), shape[1::-1], interpolation=cv2.INTER_LINEAR)
+def consult_all(
+    network: DirectNetwork, photo: np.ndarray, restoration: np.ndarray, focus: bool
+) -> Iterator[tuple[Box, Opinion]]:
+    """On windows that cover a photo of any size."""
+    return overlapped(
+        lambda box: (box, consult(network, photo[box], restoration[box], focus)), boxes(photo.shape, OVERLAP)
+    )
 
 
-def blend(shape: tuple[int, ...], parts: Iterable[tuple[Box, np.ndarray, np.ndarray]]) -> np.ndarray:
-    """The weighted mean of windows (box, planes, weights) that cover a picture of `shape`."""
+def from_coarser(network: DirectNetwork, photo: np.ndarray, focus: bool) -> np.ndarray:
+    """A restoration without a kernel. On a smaller copy the network sees a blur whole that is too wide for it here."""
+    small = shrunk_by(photo, COARSER)
+    if min(small.shape[:2]) < 2 * CELL:
+        return photo
+    rough = from_coarser(network, small, focus) if min(small.shape[:2]) > 1.5 * WINDOW else small
+    finished = blend(small.shape, consult_all(network, small, rough, focus))
+    return photo + enlarged(np.nan_to_num(finished - small), photo.shape)
+
+
+def blend(shape: tuple[int, ...], opinions: Iterable[tuple[Box, Opinion]]) -> np.ndarray:
+    """One picture from windows that cover it. Where they overlap, that of which more is expected counts for more."""
     total, weight = np.zeros(shape, np.float32), np.zeros((*shape[:2], 1), np.float32)
-    for box, planes, weights in parts:
-        total[box] += weights[..., None] * planes
-        weight[box] += weights[..., None]
+    for box, opinion in opinions:
+        trust = cv2.resize(np.exp(opinion.trust() / _DECISIVE), opinion.image.shape[1::-1])
+        weights = (feather(box, shape, OVERLAP) ** 2 * trust + 1e-30)[..., None]
+        total[box] += weights * opinion.image
+        weight[box] += weights
     return np.divide(total, weight, out=total)
 
 

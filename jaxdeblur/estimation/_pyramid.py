@@ -21,7 +21,8 @@ _WIDE_LEVELS = ((89, 712), (127, 1026))
 """For blur that outgrows the last level before the photo is at full size."""
 _MOST_STEPS = 11
 """Of √2, from the coarsest level to full size. This bounds the blur at 63 · 2^2.5 pixels."""
-_ROUNDS = 10
+_ROUNDS, _LATE_ROUNDS = 10, 6
+"""Past the usual level the kernel only gains detail, and a round costs as much as a whole level before it."""
 _FIRST_COST, _LAST_COST = 8e-3, 8e-4
 """λ, the cost of an edge: high at first, so that only the boldest edges steer the kernel."""
 _TO_EDGES = Fit(ridge=24.0, smoothness=3.5, uncertainty=0.07)
@@ -90,7 +91,9 @@ def climb(photo: Photo, size: int | None = None) -> Level:
         width, side = choices[0]
         factor, window = 2 ** ((steps - index) / 2), view.window(view.best_place(side), side)
         start = rescaled(level.kernel, 2**0.5 if index else 1, width)
-        kernel = pruned(_alternate(window, view.noise, start, costs[min(index, len(costs) - 1)])[0])
+        first, *_, last = costs[min(index, len(costs) - 1)]
+        own_costs = np.geomspace(first, last, _ROUNDS if index <= _USUAL else _LATE_ROUNDS)
+        kernel = pruned(_alternate(window, view.noise, start, own_costs)[0])
         if size is not None:
             kernel = rescaled(rescaled(kernel, 1, 2 * int(np.ceil(size / factor / 2)) + 1), 1, width)
         level = Level(kernel, window, view.noise, factor)
@@ -104,7 +107,7 @@ def _alternate(
     slopes = np.hypot(*(cv2.Sobel(smoothed(window, 1.0), -1, n, 1 - n, scale=1 / 8) for n in (0, 1)))[::2, ::2]
     slopes = slopes[np.isfinite(slopes)]
     gain = float(0.04 / max(np.quantile(slopes, 0.93), 0.003) if slopes.size else 1) ** 0.5
-    costs = np.maximum(costs * np.geomspace(1.3, 1 / 1.3, _ROUNDS), 0.065 * gain * noise).astype(np.float32)
+    costs = np.maximum(costs * np.geomspace(1.3, 1 / 1.3, len(costs)), 0.065 * gain * noise).astype(np.float32)
     kernel, energies = alternate(gain * window, kernel, costs, _TO_EDGES.at(gain * noise), recentre)
     return np.asarray(kernel), np.asarray(energies)
 

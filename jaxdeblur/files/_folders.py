@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from .. import storage
-from ..storage._atomic import _private_folder
 
 _lock = threading.Lock()
 _wanted: set[Path] = set()
@@ -18,7 +17,7 @@ _wanted: set[Path] = set()
 def replacing_folder(path: Path) -> Iterator[Path]:
     """Yield an empty, hidden folder, and move it to `path` if the block succeeds. What was there is removed."""
     target = Path(os.path.realpath(path))
-    with _private_folder(target) as private:
+    with storage.private_folder(target) as private:
         new, old = private / "new", private / "old"
         new.mkdir()
         _wanted.add(new)

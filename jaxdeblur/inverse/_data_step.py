@@ -12,10 +12,10 @@ from ._observation import Observation
 
 def data_step(
     observation: Observation,
-    prior_mean: Float[Array, "C H W"] | Complex[Array, "C H F"],
+    prior_mean: Float[Array, "C *grid"] | Complex[Array, "C *frequencies"],
     penalty: ArrayLike,
     *,
-    warm_start: Float[Array, "C H W"] | None = None,
+    warm_start: Float[Array, "C *grid"] | None = None,
     iterations: int = 12,
 ) -> DataStep:
     """Minimise ‖w^½(Hx − y)‖² + (x − z)ᵀR(x − z) over x, by a fixed number of conjugate-gradient iterations.

@@ -30,12 +30,12 @@ class Variation(NamedTuple):
 
     noise_model: Noise
     """Raised so that its typical level is the observation's `noise`."""
-    error: Float[Array, "1 H W"]
+    error: Float[Array, "1 *grid"]
     black: Float[Array, ""]
     """The level of no light, or minus infinity if that is not known."""
-    trust: Float[Array, "#C H W"]
+    trust: Float[Array, "#C *grid"]
     """The part of the weights that says nothing of the scene's contrast."""
-    spread: Float[Array, "C H W"]
+    spread: Float[Array, "C *grid"]
     """Each pixel's effective noise over the typical one."""
 
 
@@ -46,8 +46,8 @@ class Observation(eqx.Module):
     intensities that span about 1, and a `Noise` expects their median near 0; `deblur` arranges that.
 
     Args:
-        image: (H, W) or (H, W, C), linear in light. Pixels that are not finite get weight 0.
-        psf: (h, w), (h, w, C) or a `PSFGrid`.
+        image: (H, W) or (H, W, C), or (Z, Y, X) for a `VolumePSF`, linear in light. What is not finite gets weight 0.
+        psf: (h, w), (h, w, C), a `PSFGrid` or a `VolumePSF`.
         weight: (H, W) or (H, W, C) in [0, 1]. It divides a pixel's noise variance.
         clipped: true where the sensor saturated. Such a pixel has weight 0, and its value is a lower bound.
         crushed: likewise where shadows were cut off, with an upper bound.
@@ -63,9 +63,9 @@ class Observation(eqx.Module):
         weight: for each pixel, the square of that over its own effective noise, up to 1.
     """
 
-    pixels: Float[Array, "C H W"]
-    weight: Float[Array, "#C H W"]
-    bound: Float[Array, "C H W"] | None
+    pixels: Float[Array, "C *grid"]
+    weight: Float[Array, "#C *grid"]
+    bound: Float[Array, "C *grid"] | None
     blur: AbstractBlur
     noise: Float[Array, ""]
     correlated: Float[Array, ""]
@@ -90,10 +90,11 @@ class Observation(eqx.Module):
         periodic: bool = False,
     ) -> None:
         self.shape = jnp.shape(image)
-        sides, reach = self.shape[:2], as_psf(psf).sides
-        grid = sides if periodic else tuple(fast_size(n + k - 1) for n, k in zip(sides, reach, strict=True))
+        margins = as_psf(psf).margins
+        sides = self.shape[: len(margins)]
+        grid = sides if periodic else tuple(fast_size(n + k) for n, k in zip(sides, margins, strict=True))
         # A multiple of 4 puts the networks' 4×4 cells at the same place in the frame whatever the PSF's size.
-        self.origin = tuple(0 if periodic else k // 8 * 4 for k in reach)
+        self.origin = tuple(0 if periodic else (k + 1) // 8 * 4 for k in margins)
         self.noise_known = noise_known and noise is not None
         given = _Given(image, as_psf(psf), weight, clipped, crushed, noise, correlated, psf_error, black)
         laid_out = _lay_out(given, self.origin, grid)
@@ -107,54 +108,63 @@ class Observation(eqx.Module):
     def frame(self) -> tuple[slice, ...]:
         return _frame(self.origin, self.shape)
 
-    def embed(self, image: ArrayLike) -> Float[Array, "C H W"]:
+    def embed(self, image: ArrayLike) -> Float[Array, "C *grid"]:
         """A picture of the frame's size as planes on the grid, zero beyond the frame."""
-        return _pad(to_planes(image).astype(self.pixels.dtype), self.origin, self.grid)
+        return _pad(to_planes(image, len(self.grid)).astype(self.pixels.dtype), self.origin, self.grid)
 
-    def crop(self, planes: Float[Array, "C H W"]) -> Array:
+    def crop(self, planes: Float[Array, "C *grid"]) -> Array:
         """Planes on the grid as a picture of the input's shape."""
         return from_planes(planes[:, *self.frame], len(self.shape))
 
-    def residual(self, planes: Float[Array, "C H W"]) -> Float[Array, "C H W"]:
+    def residual(self, planes: Float[Array, "C *grid"]) -> Float[Array, "C *grid"]:
         """Hx − y. It means something only where the weight is positive."""
         return self.blur(planes) - self.pixels
 
-    def noise_variance(self, planes: Float[Array, "C H W"], rule: AdaptiveNoise | None) -> Float[Array, ""]:
+    def noise_variance(self, planes: Float[Array, "C *grid"], rule: AdaptiveNoise | None) -> Float[Array, ""]:
         """The noise rule: the given level if there is one, else +NA at `planes` with a `rule`, else +NE."""
         if self.noise_known or rule is None:
             return self.noise**2
         return jnp.maximum(rule.variance(self.residual(planes), self.weight, self.blur.energy), NOISE_FLOOR**2)
 
-    def following(self, planes: Float[Array, "C H W"], exponent: ArrayLike = 1.0) -> "Observation":
-        """With the weights that photon noise has if the scene is `planes`.
+    def darkest(self) -> Float[Array, ""]:
+        """The level of no light. Where that is not known, it is as far below the darkest pixel as the mean is above."""
+        seen = jnp.broadcast_to(self.weight > 0, self.pixels.shape)
+        least = jnp.min(self.pixels, where=seen, initial=0)
+        guess = 2 * least - safe_divide(jnp.sum(self.pixels, where=seen), seen.sum(dtype=least.dtype))
+        return guess if self.variation is None else jnp.where(jnp.isfinite(black := self.variation.black), black, guess)
+
+    def following(self, planes: Float[Array, "C *grid"] | None, exponent: ArrayLike = 1.0) -> "Observation":
+        """With the weights that photon noise has if the scene is `planes`, or without them, as the picture shows.
 
         A prior that allows more detail where there is more noise wants them raised to an `exponent` below 1.
         """
         if (variation := self.variation) is None:
             return self
         spread = when(
-            variation.noise_model.gain > 0,
-            lambda: _spread(variation.noise_model, self.blur(planes), variation.error, self.noise),
+            planes is not None and variation.noise_model.gain > 0,
+            lambda: _spread(variation.noise_model, self.blur(jnp.asarray(planes)), variation.error, self.noise),
             lambda: variation.spread,
         )
         # XLA vectorises these two on a CPU, and not a power.
         weight = jnp.exp(-2 * exponent * jnp.log(jnp.maximum(spread, 1)))
         return eqx.tree_at(lambda o: o.weight, self, variation.trust * weight)
 
-    def physical(self, planes: Float[Array, "C H W"]) -> Float[Array, "C H W"]:
+    def physical(self, planes: Float[Array, "C *grid"]) -> Float[Array, "C *grid"]:
         """Where photons were counted, the nearest scene that has no negative light and as much as was counted."""
         if (variation := self.variation) is None:
             return planes
 
+        axes = range(1, planes.ndim)
+
         def conserved() -> Array:
             seen = (variation.trust > 0).astype(planes.dtype)
-            reach, counted = self.blur.adjoint(seen), jnp.sum(seen * self.pixels, (1, 2), keepdims=True)
+            reach, counted = self.blur.adjoint(seen), jnp.sum(seen * self.pixels, axes, keepdims=True)
 
             def adjust(planes: Array, _: None) -> tuple[Array, None]:
                 # Light is added or taken where it is least certain.
                 freedom = (planes > variation.black) * variation.noise_model.variance(planes)
-                lacking = counted - jnp.sum(reach * planes, (1, 2), keepdims=True)
-                share = safe_divide(lacking, jnp.sum(reach * freedom, (1, 2), keepdims=True))
+                lacking = counted - jnp.sum(reach * planes, axes, keepdims=True)
+                share = safe_divide(lacking, jnp.sum(reach * freedom, axes, keepdims=True))
                 return jnp.maximum(planes + share * freedom, variation.black), None
 
             return jax.lax.scan(adjust, jnp.maximum(planes, variation.black), length=3)[0]
@@ -177,15 +187,18 @@ class _Given(NamedTuple):
 @functools.partial(jax.jit, static_argnames=("origin", "grid"))
 def _lay_out(given: _Given, origin: Shape, grid: Shape) -> tuple[Any, ...]:
     """An observation's arrays. Compiled as one, they take half the time for a caller who is outside `jit`."""
-    planes = to_planes(given.image)
+    as_planes = functools.partial(to_planes, dimensions=len(grid))
+    planes = as_planes(given.image)
     dtype, noise = planes.dtype, given.noise
-    trust = jnp.where(jnp.isfinite(planes), 1 if given.weight is None else to_planes(given.weight), 0).astype(dtype)
+    trust = jnp.where(jnp.isfinite(planes), 1 if given.weight is None else as_planes(given.weight), 0).astype(dtype)
     if noise is None:
-        noise = estimate_noise(from_planes(jnp.where(trust > 0, planes, jnp.nan), 3), psf=given.psf)
+        # A volume's planes are read as one tall picture.
+        picture = jnp.where(trust > 0, planes, jnp.nan).reshape(len(planes), -1, planes.shape[-1])
+        noise = estimate_noise(from_planes(picture, 3), psf=given.psf if len(grid) == 2 else None)
     trust = _pad(trust, origin, grid)
     pixels = _fill_unseen(jnp.where(trust > 0, _pad(planes, origin, grid), 0), trust > 0)
     bound = None
-    if ends := [sign * (to_planes(at) > 0) for sign, at in ((1, given.clipped), (-1, given.crushed)) if at is not None]:
+    if ends := [sign * (as_planes(at) > 0) for sign, at in ((1, given.clipped), (-1, given.crushed)) if at is not None]:
         bound = jnp.where(trust > 0, _pad(functools.reduce(jnp.add, ends), origin, grid), 0).astype(dtype)
         trust = jnp.where(bound == 0, trust, 0)
     blur = given.psf.on_grid(grid, _frame(origin, planes.shape[1:]), dtype)
@@ -231,8 +244,11 @@ def _pad(planes: Array, origin: Shape, grid: Shape) -> Array:
 
 def _fill_unseen(planes: Array, seen: Array) -> Array:
     """Inverse-distance interpolation. It is only the data step's first guess, but a smooth one saves iterations."""
-    rows, columns = (jnp.fft.fftfreq(n, 1 / n, dtype=planes.dtype) for n in planes.shape[1:])
+    offsets = (jnp.fft.fftfreq(n, 1 / n, dtype=planes.dtype) for n in planes.shape[1:])
+    distances = functools.reduce(jnp.add, (along**2 for along in jnp.meshgrid(*offsets, indexing="ij", sparse=True)))
     # The constant keeps the sums above the FFT's rounding error far from any seen pixel.
-    reach = (rows[:, None] ** 2 + columns[None, :] ** 2 + 0.25) ** -2 + 1e-3 / seen[0].size
-    sums = apply_filter(jnp.stack([planes, seen.astype(planes.dtype)]), jnp.fft.rfft2(reach).real[None, None])
+    reach = (distances + 0.25) ** (-1 - distances.ndim / 2) + 1e-3 / seen[0].size
+    sums = apply_filter(
+        jnp.stack([planes, seen.astype(planes.dtype)]), jnp.fft.rfftn(reach).real[None, None], reach.ndim
+    )
     return jnp.where(seen, planes, sums[0] / jnp.maximum(sums[1], 1e-5))

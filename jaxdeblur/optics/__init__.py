@@ -34,7 +34,8 @@ from ._fourier import (
 from ._kernels import PSF, AbstractPSF, PSFGrid, as_psf, resized, zoom_matrix
 from ._operators import AbstractBlur, DataStep, Measurements, UniformBlur
 from ._psf_checks import MAX_SIZE, prepare_psf
-from ._windows import local_maximum, local_mean, local_minimum, shifts
+from ._volume_psf import VolumePSF, prepare_volume_psf
+from ._windows import feather, local_maximum, local_mean, local_minimum, shifts
 
 __all__ = [
     "MAX_SIZE",
@@ -46,6 +47,7 @@ __all__ = [
     "PSFGrid",
     "Shape",
     "UniformBlur",
+    "VolumePSF",
     "apply_filter",
     "as_parameter",
     "as_psf",
@@ -56,6 +58,7 @@ __all__ = [
     "crop_like",
     "each",
     "fast_size",
+    "feather",
     "float_dtype",
     "frequencies",
     "from_opponent",
@@ -69,6 +72,7 @@ __all__ = [
     "local_minimum",
     "namespace",
     "prepare_psf",
+    "prepare_volume_psf",
     "product",
     "psf",
     "repeat",

@@ -42,15 +42,15 @@ def as_parameter(value: ArrayLike) -> Array | np.ndarray:
     return value if isinstance(value, jax.Array) else np.asarray(value, np.float32)
 
 
-def to_planes(image: ArrayLike) -> Array:
-    """(H, W) or (H, W, C) of any real dtype to floating (C, H, W)."""
+def to_planes(image: ArrayLike, dimensions: int = 2) -> Array:
+    """(H, W) or (H, W, C) of any real dtype to floating (C, H, W), or likewise in other `dimensions`."""
     image = jnp.asarray(image)
     image = image.astype(float_dtype(image))
-    return image[None] if image.ndim == 2 else jnp.moveaxis(image, -1, 0)
+    return image[None] if image.ndim == dimensions else jnp.moveaxis(image, -1, 0)
 
 
 def from_planes(planes: Array, ndim: int) -> Array:
-    return planes[0] if ndim == 2 else jnp.moveaxis(planes, 0, -1)
+    return planes[0] if ndim < planes.ndim else jnp.moveaxis(planes, 0, -1)
 
 
 def safe_divide(top: Any, bottom: Any, tiny: float = 1e-18) -> Any:

@@ -51,6 +51,11 @@ class AbstractPSF(eqx.Module):
     def sides(self) -> Shape:
         return self.stack.shape[1:3]
 
+    @property
+    def margins(self) -> Shape:
+        """How much larger than the frame a circular grid must be, so that no light wraps round into it."""
+        return tuple(side - 1 for side in self.sides)
+
     def normalised(self) -> Any:
         """(nodes, #C, h, w), each summing to one."""
         stack = self.stack

@@ -30,8 +30,8 @@ def local_minimum(planes: Any, side: int) -> Any:
 
 
 def local_mean(planes: Array, side: int) -> Array:
-    """On a circular grid."""
-    for axis in (1, 2):
+    """On a circular grid of any dimensions."""
+    for axis in range(1, planes.ndim):
         planes = functools.reduce(jnp.add, shifts(planes, side, axis)) / side
     return planes
 
@@ -41,3 +41,15 @@ def shifts(planes: Any, count: int, axis: int) -> list[Any]:
     axis, side = axis % planes.ndim, planes.shape[axis]
     padded = namespace(planes).pad(planes, [(count // 2 * (n == axis),) * 2 for n in range(planes.ndim)], "wrap")
     return [padded[(slice(None),) * axis + (slice(n, n + side),)] for n in range(count)]
+
+
+def feather(box: tuple[slice, ...], shape: tuple[int, ...], width: float) -> np.ndarray:
+    """Weights for `box` that fall to 0 towards those of its sides that lie inside an array of `shape`."""
+
+    def ramp(span: slice, side: int) -> np.ndarray:
+        start, stop, _ = span.indices(side)
+        places = np.arange(start, stop, dtype=np.float32) + 0.5
+        depth = np.minimum(places - (start or -width), (stop if stop < side else side + width) - places)
+        return np.sin(np.pi / 2 * np.minimum(depth / width, 1)) ** 2
+
+    return functools.reduce(np.multiply.outer, map(ramp, box, shape))

@@ -1,4 +1,4 @@
-"""Stacks whose axes are named, a picture at a time."""
+"""Stacks whose axes are named, a picture or a volume at a time."""
 
 import math
 from collections.abc import Callable
@@ -15,7 +15,15 @@ from ._restore import Progress, share_of
 from ._result import ExampleUse, Result
 
 
-def by_planes(
+def is_volume(axes: Any, psf: AbstractPSF | None) -> bool:
+    """Whether a stack has a Z axis, and a PSF that is one array of (z, y, x) or (z, y, x, C)."""
+    deep = isinstance(axes, str) and "Z" in axes.upper()
+    if psf is not None and len(psf.sides) == 3 and not deep:
+        raise ValueError('a VolumePSF needs a stack with a Z axis; name its axes, as in axes="ZYX"')
+    return deep and psf is not None and np.ndim(psf.public()) > 2
+
+
+def by_parts(
     restore: Callable[..., Result],
     axes: str,
     image: Any,
@@ -25,7 +33,10 @@ def by_planes(
     channels: Any,
     progress: Progress | None,
 ) -> Result:
-    """`restore(picture, psf, noise, mask, channels, progress)` on each (Y, X) or (Y, X, channels) of the stack."""
+    """`restore(picture, psf, noise, mask, channels, progress)` on each (Y, X) or (Y, X, channels) of the stack.
+
+    If it `is_volume`, the parts are (Z, Y, X), each with its own channel's kernel as an array.
+    """
     stack = checks.real_array(image, "the image")
     letters = axes.upper() if isinstance(axes, str) else ""
     if not (letters.isalpha() and len(set(letters)) == len(letters) == stack.ndim and {"Y", "X"} <= set(letters)):
@@ -34,7 +45,8 @@ def by_planes(
         )
     if 0 in stack.shape:
         raise ValueError(f"the image is empty: it has shape {stack.shape}")
-    inner = [letters.index(letter) for letter in "YX" + ("S" if "S" in letters else "C") if letter in letters]
+    volume, colours = is_volume(axes, psf), "S" if "S" in letters else "C"
+    inner = [letters.index(letter) for letter in ("ZYX" if volume else "YX" + colours) if letter in letters]
     order = [axis for axis in range(stack.ndim) if axis not in inner] + inner
     outer = [stack.shape[axis] for axis in order[: -len(inner)]]
     channels = channels or (None if "S" in letters else "independent")
@@ -44,10 +56,18 @@ def by_planes(
         whole = value is not None and not isinstance(value, Noise) and np.shape(value) == stack.shape
         return checks.real_array(value, "a map").transpose(order)[index] if whole else value
 
+    def psf_of(index: tuple[int, ...]) -> Any:
+        if psf is None or not volume or psf.table.ndim != 4:
+            return psf.table if volume and psf is not None else psf
+        count = stack.shape[letters.index(colours)] if colours in letters else 1
+        if psf.table.shape[3] not in (1, count):
+            raise ValueError(f"the PSF has shape {psf.table.shape}, but needs (z, y, x), or (z, y, x, {count})")
+        return psf.table[..., index[order.index(letters.index(colours))] if psf.table.shape[3] > 1 else 0]
+
     results = [
         restore(
             part(stack, index),
-            psf,
+            psf_of(index),
             part(noise, index),
             part(mask, index),
             channels,
@@ -59,12 +79,16 @@ def by_planes(
 
     def joined(name: str) -> Any:
         parts = [getattr(result, name) for result in results]
+        if not outer:
+            return parts[0]
         return jax.tree.map(lambda *leaves: xp.stack(leaves).reshape((*outer, *leaves[0].shape)), *parts)
 
     kernels = results[0].psf
     if psf is None and outer:
         side = max(len(result.psf) for result in results)
         kernels = np.reshape([resized(result.psf, (side, side)) for result in results], (*outer, side, side))
+    elif volume and psf is not None and psf.table.ndim == 4:
+        kernels = psf.table / psf.table.sum((0, 1, 2), keepdims=True)
     verdicts = {result.verdict for result in results}
     return Result(
         joined("image").transpose(np.argsort(order)),

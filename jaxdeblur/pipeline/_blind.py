@@ -24,8 +24,10 @@ _SHARP_EXAMPLE = 0.8
 """Edges no softer than this many pixels are sharp."""
 _SUBJECT, _MOVING = 0.04, 0.08
 """Of a photo's contrast: so much that is sharp is its subject, and then so much must have moved to need a look."""
-_FINALISTS, _CLOSE = 2, 1.0
+_FINALISTS, _CLOSE = 3, 1.0
 """Candidates that are this many dB behind on the first window get no second."""
+_UNUSUAL = 0.5
+"""Nearly every photo has been through a tone curve, so its stored values must do this many dB better to be believed."""
 
 
 class Finding(NamedTuple):
@@ -135,9 +137,8 @@ def _best(
     focus: bool,
     needs_kernel: bool,
 ) -> Candidate:
-    """All candidates are tried in the likelier light on one window, and the finalists in both lights on more."""
-    likelier, *others = gammas[::-1]
-    candidates = proposer.propose(likelier, kind)
+    """All candidates are tried on one window, and the finalists on more."""
+    candidates = proposer.propose(gammas, kind)
     spans = [estimation.extent(candidate.psf, 0.97) for candidate in candidates]
     factor = max(
         max(spans) / (WIDEST - 6),
@@ -145,18 +146,26 @@ def _best(
         1,
     )
     trials = Trials(proposer.shown, factor if factor > 1.15 else 1, network, choose(None), focus)
-    first = trials.opinions(candidates, trials.places[:1])
-    scores = gains(first)
-    order = [n for n in np.argsort(-scores)[:_FINALISTS] if scores[n] > scores.max() - _CLOSE]
-    finalists, opinions = [candidates[n] for n in order], [first[n] for n in order]
-    rivals = [rival for gamma in others for rival in proposer.in_other_light(candidates, scores, gamma)]
     # The network may do better on its own than with any one kernel.
-    rivals += [Candidate("", np.ones((1, 1), np.float32), likelier)] * (not needs_kernel)
-    finalists, opinions = finalists + rivals, opinions + trials.opinions(rivals, trials.places[:1])
+    candidates += [Candidate("", np.ones((1, 1), np.float32), gammas[-1])] * (not needs_kernel)
+    opinions = trials.opinions(candidates, trials.places[:1])
+    leader = candidates[np.argmax(_scores(candidates, opinions))]
+    if leader.level is None and leader.psf.size > 1:
+        rivals = [leader._replace(gamma=gamma) for gamma in gammas[:-1]]
+        candidates, opinions = candidates + rivals, opinions + trials.opinions(rivals, trials.places[:1])
+    scores = _scores(candidates, opinions)
+    order = [n for n in np.argsort(-scores)[:_FINALISTS] if scores[n] > scores.max() - _CLOSE]
+    finalists = [candidates[n] for n in order]
     further = trials.opinions(finalists, trials.places[1:] * (len(finalists) > 1))
-    scores = gains([one + more for one, more in zip(opinions, further, strict=True)])
-    best = finalists[np.argmax(scores)]
+    best = finalists[
+        np.argmax(_scores(finalists, [opinions[n] + more for n, more in zip(order, further, strict=True)]))
+    ]
     return best if best.level is None else best._replace(psf=best.level.refined(choose(None)).psf)
+
+
+def _scores(candidates: Sequence[Candidate], opinions: Sequence[Sequence[estimation.Opinion]]) -> np.ndarray:
+    lights = np.array([candidate.gamma for candidate in candidates])
+    return gains(opinions) - _UNUSUAL * (lights < lights.max())
 
 
 def _against_examples(
@@ -179,5 +188,6 @@ def find_response(problem: Problem) -> Problem:
         return problem
     factor = max(estimation.extent(np.abs(kernel), 0.97) / (WIDEST - 6), 1)
     trials = Trials(display.photo(own), factor, DirectNetwork.shipped(), choose(None), True)
-    scores = gains(trials.opinions([Candidate("given", kernel, gamma) for gamma in display.gammas], trials.places))
+    candidates = [Candidate("given", kernel, gamma) for gamma in display.gammas]
+    scores = _scores(candidates, trials.opinions(candidates, trials.places))
     return display.through(problem, display.gammas[np.argmax(scores)])

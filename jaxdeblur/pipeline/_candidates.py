@@ -26,35 +26,33 @@ class Proposer:
             self.photos[gamma] = photo_of(self.shown, gamma)
         return self.photos[gamma]
 
-    def propose(self, gamma: float, kind: str | None) -> list[Candidate]:
-        reading, photo = self.reading, self.photo(gamma)
+    def propose(self, gammas: tuple[float, ...], kind: str | None) -> list[Candidate]:
+        """Shapes are in the last of `gammas`, which is the likeliest."""
+        reading, photo = self.reading, self.photo(gammas[-1])
         # Tangled shake passes for defocus, so only a free-form kernel can rule it out.
         moved = kind == "motion" or (kind is None and reading.moved > 0.1 * reading.defocused)
         defocused = kind == "focus" or (kind is None and reading.defocused > 0.3 * reading.moved)
-        jobs: list[Callable[[], list[Candidate]]] = []
         # Where the depth varies, a free-form kernel fits the scene's own patterns, and the result can look plausible.
-        if kind != "focus":
-            jobs.append(functools.partial(self._free_form, gamma, self.size))
+        bounds = [self.size] * (kind != "focus")
         # Left to itself the pyramid allows for an eighth of the picture, and a reading may be half the truth.
         if moved and self.size is None and 13 * reading.size > photo.pixels.size**0.5:
-            jobs.append(functools.partial(self._free_form, gamma, int(min(2.2 * reading.size, *photo.pixels.shape))))
+            bounds.append(int(min(2.2 * reading.size, *photo.pixels.shape)))
+        # A kernel from the wrong light has its weight in the wrong places, so each light has its own.
+        jobs: list[Callable[[], list[Candidate]]] = [
+            functools.partial(self._free_form, gamma, bound, gamma == gammas[-1])
+            for bound in bounds
+            for gamma in gammas
+        ]
         shapes = [self._trail, self._line] * moved + [self._discs] * defocused
-        jobs += [functools.partial(shape, gamma) for shape in shapes]
+        jobs += [functools.partial(shape, gammas[-1]) for shape in shapes]
         return [candidate for found in overlapped(lambda job: job(), jobs) for candidate in found]
 
-    def in_other_light(self, candidates: list[Candidate], scores: np.ndarray, gamma: float) -> list[Candidate]:
-        """A kernel from the wrong light has its weight in the wrong places, so the best pyramid is climbed again."""
-        ranked = [candidates[index] for index in np.argsort(-scores)]
-        bounds = [candidate.bound for candidate in ranked if candidate.climbed]
-        again = [self._free_form(gamma, bound)[0] for bound in bounds[:1]]
-        return again + [ranked[0]._replace(gamma=gamma)] * (ranked[0].level is None)
-
-    def _free_form(self, gamma: float, size: int | None) -> list[Candidate]:
+    def _free_form(self, gamma: float, size: int | None, with_shape: bool) -> list[Candidate]:
         level = estimation.climb(self.photo(gamma), size)
         simpler = estimation.simpler_shape(estimation.Spectrum(level.window, level.noise), level.kernel)
         kind = "shake" if simpler is None or self.reading.moved > self.reading.defocused else "defocus"
         shapes = [] if simpler is None else [Candidate(kind, level._replace(kernel=simpler).psf, gamma)]
-        return [Candidate(kind, level.psf, gamma, level, climbed=True, bound=size), *shapes]
+        return [Candidate(kind, level.psf, gamma, level), *shapes * with_shape]
 
     def _spectrum(self, gamma: float, factor: float) -> estimation.Spectrum:
         view = self.photo(gamma).reduced(factor)

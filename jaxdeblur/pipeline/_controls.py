@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..optics import is_concrete, namespace, shifts
+from ..optics import feather, is_concrete, namespace, shifts
 from ._checks import Region
 
 _RAMP = 16
@@ -32,8 +32,9 @@ def adjusted(picture: Any, restored: Any, strength: Any, region: Region | None, 
     part = before + xp.minimum(strength, 1) * change + 1.5 * xp.maximum(strength - 1, 0) * _fine(change)
     if region is None:
         return part
-    down, across = (_ramp(span, side) for span, side in zip(region, picture.shape, strict=False))
-    share = np.outer(down[window[0]], across[window[1]])[..., None]
+    share = np.zeros((*picture.shape[:2], 1), np.float32)
+    share[region] = feather(region, picture.shape, min(_RAMP, min(share[region].shape[:2]) / 6))[..., None]
+    share = share[window]
     part = xp.where(share > 0, before + share * (part - before), picture[window])
     if xp is not np:
         return picture.at[window].set(part)
@@ -47,10 +48,3 @@ def _fine(picture: Any) -> Any:
     for axis in (0, 1):
         smooth = sum(tap * shifted for tap, shifted in zip((1, 4, 6, 4, 1), shifts(smooth, 5, axis), strict=True)) / 16
     return picture - smooth[2:-2, 2:-2]
-
-
-def _ramp(span: slice, side: int) -> np.ndarray:
-    """1 well inside `span`, and 0 outside. At the picture's own edge there is nothing to fade into."""
-    places, width = np.arange(side, dtype=np.float32) + 0.5, min(_RAMP, (span.stop - span.start) / 6)
-    depth = np.minimum(places - (span.start or -side), (span.stop if span.stop < side else 2 * side) - places)
-    return np.sin(np.pi / 2 * np.clip(depth / width, 0, 1)) ** 2

@@ -10,17 +10,18 @@ import numpy as np
 from jaxtyping import ArrayLike
 
 from ..devices import without_blas_threads
-from ..optics import PSF, as_psf, is_concrete, prepare_psf
+from ..optics import PSF, as_psf, is_concrete, prepare_psf, prepare_volume_psf
 from ..priors import DirectNetwork
 from ..sensor import Curve, Known, Noise
 from ..solvers import AbstractSolver
 from . import _checks as checks
-from ._axes import by_planes
+from ._axes import by_parts, is_volume
 from ._controls import adjusted, with_context
 from ._deconvolve import deconvolve, is_joint
-from ._methods import choose
+from ._methods import choose, for_volumes
 from ._restore import Progress
 from ._result import Result
+from ._volumes import restore_volume
 
 
 @without_blas_threads()
@@ -61,7 +62,8 @@ def deblur(
         channels: "colour", the default for three channels, restores them jointly. "independent" restores each alone.
         progress: called with the tiles done and the tiles in all, on pictures large enough to be tiled.
         axes: a letter for each axis of a stack, such as "TYX", "ZCYX" or "YXS". Y and X are the picture's, and S holds
-            colours. Each picture of the stack, and each channel along C, is restored on its own.
+            colours. With Z and a PSF of (z, y, x), or (z, y, x, C), each volume is restored in 3-D, and otherwise each
+            picture on its own. Channels along C and time points go one by one.
         psf_error: how far the PSF may be off, as a share of the contrast that it acts on: 0 for an exact one. By
             default it is judged from how well the picture fits it.
         response: the tone curve of the stored values: "linear", "srgb", "pq", "hlg" or a gamma. Black is 0, and white
@@ -112,9 +114,20 @@ def deblur(
         image = adjusted(problem.image, result.image, amount, box, window)
         return dataclasses.replace(result, image=image.reshape(picture.shape))
 
+    def restore_stack(volume: Any, kernel: Any, noise: Any, mask: Any, _: Any, progress: Any) -> Result:
+        if len(examples) or response not in (None, "linear", "auto"):
+            raise ValueError("a volume is restored in linear light and without examples; leave those arguments out")
+        box = None if region is None else checks.checked_region(region, volume.shape[1:])
+        kernel = prepare_volume_psf(checks.real_array(kernel, "the PSF"), volume.shape)
+        known = Known(None, noise, saturation, mask, psf_error)
+        result = restore_volume(volume, kernel, known, for_volumes(solver), find_foreign, progress)
+        image = adjusted(volume.transpose(1, 2, 0), result.image.transpose(1, 2, 0), amount, box, None)
+        return dataclasses.replace(result, image=image.transpose(2, 0, 1))
+
+    restore_part = restore_stack if is_volume(axes, psf) else restore_picture
     if axes is None:
         return _like(image, restore_picture(image, psf, noise, mask, channels, progress))
-    return _like(image, by_planes(restore_picture, axes, image, psf, noise, mask, channels, progress))
+    return _like(image, by_parts(restore_part, axes, image, psf, noise, mask, channels, progress))
 
 
 def _check_examples(examples: Sequence[ArrayLike], solver: AbstractSolver, *, traced: bool) -> None:

@@ -1,7 +1,9 @@
 """The direct network over a whole photo. Where the frame's kernel does badly, a window tries one of its own."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from .. import estimation
@@ -11,15 +13,15 @@ from ..priors import DirectNetwork
 from ..solvers import AbstractSolver
 from ._trials import gains, try_kernel
 
-_OVERLAP = 32
 _LONGEST = 38
 """In pixels, of the blurs that the network knows well."""
 _HELPED = 1.0
 """A gain of this many dB shows."""
-_DECISIVE = 0.7
-"""For each such difference in their expected gains, in dB, one opinion counts e times as much as another."""
 _WORTHWHILE = 0.3
 """While a window gains this many dB by its own kernel, more windows try theirs."""
+_BROAD, _OVERSHOOT = 3.0, 0.6
+"""Without a kernel, this share of the network's changes that are broader than so many pixels is too much.
+It takes their smooth shading for blur, since it was trained on busier crops."""
 
 
 class Finish(NamedTuple):
@@ -46,9 +48,12 @@ def finish(
         small, its_restoration = (estimation.shrunk_by(picture, factor) for picture in (photo, restored))
         coarse = finish(small, its_restoration, estimation.zoomed(kernel, 1 / factor), gamma, network, solver, focus)
         rough = np.where(np.isfinite(photo), estimation.enlarged(coarse.image, photo.shape), np.nan)
-        return coarse._replace(image=finish(rough, restored, np.ones((1, 1)), gamma, network, None, True).image)
-    shape, boxes = photo.shape, estimation.boxes(photo.shape, _OVERLAP)
-    opinions = list(overlapped(lambda box: estimation.consult(network, photo[box], restored[box], focus), boxes))
+        return coarse._replace(
+            image=estimation.blend(photo.shape, estimation.consult_all(network, rough, restored, True))
+        )
+    if kernel.size == 1:
+        restored = np.where(np.isfinite(photo), estimation.from_coarser(network, photo, focus), restored)
+    shape, (boxes, opinions) = photo.shape, zip(*estimation.consult_all(network, photo, restored, focus), strict=True)
     seconds: list[tuple[Box, Opinion]] = []
     if solver is not None and len(boxes) > 1:
         light = estimation.photo_of(photo, gamma)
@@ -66,12 +71,11 @@ def finish(
             if not any(np.diff(gains([[one], [other]])) > _WORTHWHILE for one, other in rivals):
                 break
 
-    def weighed(box: Box, opinion: Opinion) -> tuple[Box, np.ndarray, np.ndarray]:
-        trust = estimation.at_pixels(np.exp(opinion.trust() / _DECISIVE), opinion.image.shape)
-        return box, opinion.image, estimation.feather(box, shape, _OVERLAP) ** 2 * trust + 1e-30
-
     everything = [*zip(boxes, opinions, strict=True), *seconds]
-    image = estimation.blend(shape, (weighed(*pair) for pair in everything))
+    image = estimation.blend(shape, everything)
+    if kernel.size == 1:
+        change = np.nan_to_num(image - photo, posinf=0, neginf=0)
+        image -= _OVERSHOOT * cv2.GaussianBlur(change, (0, 0), _BROAD).reshape(shape)
     best = {repr(box): opinion for box, opinion in sorted(everything, key=lambda pair: pair[1].gain(pair[1].errors))}
     errors, expected = (
         np.concatenate([np.ravel(plane) for plane in planes])
@@ -82,7 +86,7 @@ def finish(
     return Finish(image, float(gain), float(np.average(expected > _HELPED, weights=errors)), varying)
 
 
-def _worst(opinions: list[Opinion]) -> np.ndarray:
+def _worst(opinions: Sequence[Opinion]) -> np.ndarray:
     """The windows in which the most error is left."""
     left = np.array([np.sum(opinion.errors * 10 ** (-opinion.judgement.gain / 10)) for opinion in opinions])
     return np.argsort(-left)[: max(9, len(opinions) // 3)]

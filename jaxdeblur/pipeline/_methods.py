@@ -19,6 +19,7 @@ METHODS: dict[str, Callable[[], AbstractSolver]] = {
     "tv": lambda: solvers.Majorisation(priors.TotalVariation()),
     "hyper-laplacian": lambda: solvers.Majorisation(priors.HyperLaplacian()),
     "wiener": solvers.Wiener,
+    "richardson-lucy": solvers.RichardsonLucy,
 }
 
 
@@ -29,6 +30,15 @@ def choose(method: str | AbstractSolver | None) -> AbstractSolver:
         return _preset(method or "unrolled")
     given = repr(method) if isinstance(method, str) else f"a {type(method).__name__}"
     raise ValueError(f"the method must be a solver module or one of {', '.join(METHODS)}, not {given}")
+
+
+def for_volumes(solver: AbstractSolver) -> AbstractSolver:
+    if (able := solver.for_volumes()) is None:
+        raise ValueError(
+            f"{type(solver).__name__} restores only in 2-D; for a volume use unrolled, tv, wiener or richardson-lucy, "
+            "or give a 2-D PSF to restore each plane alone"
+        )
+    return able
 
 
 @functools.cache
@@ -45,6 +55,8 @@ def solver_for(model: eqx.Module) -> AbstractSolver | priors.DirectNetwork:
             return model
         case solvers.UnrolledNetwork():
             return solvers.Unrolled(model)
+        case solvers.VolumeNetwork():
+            return solvers.UnrolledVolume(model)
         case solvers.GradNetParameters():
             return solvers.GradNet(model)
         case priors.PatchPrior() | priors.GMM():

@@ -55,7 +55,9 @@ def restore_photo(
         problem = problem.knowing(black=np.float32(-problem.pedestal))
     factor = 1 if len(examples) or found.display.dark_field else estimation.working_factor(found.blur.psf)
     small, kernel = _reduced(problem, found, factor)
-    result = deconvolve(small, solver, examples, joint, progress)
+    # Without a kernel the solver has only holes to fill.
+    needed = kernel.size > 1 or len(examples) or np.isnan(found.display.photo(small)).any()
+    result = deconvolve(small, solver, examples, joint, progress) if needed else _as_it_is(small)
     result = dataclasses.replace(result, psf=found.blur.psf, notes=(found.note,))
     if found.display.dark_field:
         return result, window
@@ -65,8 +67,6 @@ def restore_photo(
     if problem.image.dtype != np.uint8 and problem.known.response is None and np.isinf(small.statistics.saturation):
         display = display._replace(white=max(display.white, float(np.quantile(restored[::2, ::2], 0.9995))))
     photo, restored = display.photo(small), display.shown(restored)
-    if kernel.size == 1:
-        restored = np.where(np.isfinite(photo), photo, restored)
     own_kernels = None if len(examples) or kind == "focus" else solver
     parts = [
         finish(photo[..., chosen], restored[..., chosen], kernel, found.blur.gamma, network, own_kernels, found.focus)
@@ -86,10 +86,14 @@ def restore_photo(
     return dataclasses.replace(result, image=image, notes=_notes(found, best, kind, region), verdict=verdict), window
 
 
+def _as_it_is(problem: Problem) -> Result:
+    return Result.of(problem, problem.image, np.ones((1, 1), np.float32), problem.statistics, ())
+
+
 def _unchanged(problem: Problem, found: Sharp, examples: int) -> Result:
     unused = tuple(ExampleUse(index, 0.0, "not needed") for index in range(examples))
-    result = Result.of(problem, problem.image, np.ones((1, 1), np.float32), problem.statistics, unused)
-    return dataclasses.replace(result, notes=(f"Left unchanged: {found.reason}.",), verdict="sharp")
+    notes = (f"Left unchanged: {found.reason}.",)
+    return dataclasses.replace(_as_it_is(problem), examples=unused, notes=notes, verdict="sharp")
 
 
 def _reduced(problem: Problem, found: Finding, factor: float) -> tuple[Problem, np.ndarray]:

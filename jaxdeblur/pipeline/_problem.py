@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -94,18 +95,23 @@ class Problem:
 
     def cut(self, tile: Tile) -> TileData:
         """Without the search for foreign pixels, which is left until the tile's turn."""
-        dtype, known, found = float_dtype(self.image), self.known, self.statistics
-        weight = None
+        dtype = float_dtype(self.image)
+        psf = self.fitting_psf.for_crop(tile.origin, [span.length for span in tile], self.image.shape)
+        weight = self.weights(lambda values: tile.cut(values, dtype))
+        return TileData(tile.cut(self.image, dtype, self.pedestal), psf, weight, self.statistics)
+
+    def weights(self, part: Callable[[Any], Any]) -> Any:
+        """By the mask and the noise map, of which `part` cuts a tile, or None if there is neither."""
+        known, weight = self.known, None
         if known.mask is not None:
-            weight = namespace(known.mask).nan_to_num(tile.cut(known.mask, dtype))
+            weight = namespace(known.mask).nan_to_num(part(known.mask))
         if _is_map(known.noise):
-            deviation, least = tile.cut(known.noise, dtype), found.noise + 1e-30
+            deviation, least = part(known.noise), self.statistics.noise + 1e-30
             xp = namespace(deviation, least)
             usable = xp.isfinite(deviation)
             share = usable * (least / xp.maximum(xp.where(usable, deviation, 0), least)) ** 2
             weight = share if weight is None else weight * share
-        psf = self.fitting_psf.for_crop(tile.origin, [span.length for span in tile], self.image.shape)
-        return TileData(tile.cut(self.image, dtype, self.pedestal), psf, weight, found)
+        return weight
 
     def normalised(self, pixels: Any) -> np.ndarray:
         """Concrete values, with the pedestal already off, in the units that solvers see."""

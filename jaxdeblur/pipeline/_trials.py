@@ -31,9 +31,6 @@ class Candidate(NamedTuple):
     gamma: float
     level: estimation.Level | None = None
     """If the kernel is free in form, where it came from."""
-    climbed: bool = False
-    bound: int | None = None
-    """Whether that was a pyramid, and the size that it was given."""
 
 
 def try_kernel(shown: np.ndarray, kernel: np.ndarray, gamma: float, solver: AbstractSolver) -> np.ndarray:
@@ -60,6 +57,10 @@ class Trials:
         return estimation.shrunk_by(self.shown, self.factor)
 
     @functools.cached_property
+    def from_coarser(self) -> np.ndarray:
+        return estimation.from_coarser(self.network, self.view, self.focus)
+
+    @functools.cached_property
     def places(self) -> list[Box]:
         """The window with the boldest edges, and then the best that overlaps it little."""
         left, places = estimation.Photo(self.view.mean(-1), 0), []
@@ -73,7 +74,8 @@ class Trials:
         def judge(pair: tuple[Candidate, Box]) -> Opinion:
             candidate, window = pair[0], self.view[pair[1]]
             kernel = estimation.zoomed(candidate.psf, 1 / self.factor) if self.factor > 1 else candidate.psf
-            restored = try_kernel(window, kernel, candidate.gamma, self.solver) if candidate.psf.size > 1 else None
+            alone = candidate.psf.size == 1
+            restored = self.from_coarser[pair[1]] if alone else try_kernel(window, kernel, candidate.gamma, self.solver)
             return estimation.consult(self.network, window, restored, self.focus)
 
         found = list(overlapped(judge, [(candidate, place) for candidate in candidates for place in places]))

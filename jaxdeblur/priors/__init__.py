@@ -1,6 +1,6 @@
 """What solvers know of sharp pictures: mixtures of patches, gradient priors, networks, and guides."""
 
-from ._direct import CELL, DirectNetwork, Finished, Judgement
+from ._direct import CELL, COARSER, DirectNetwork, Finished, Judgement
 from ._em import fit_gmm
 from ._family import (
     AbstractConcavePrior,
@@ -19,9 +19,11 @@ from ._local_priors import CROP, LocalPriors
 from ._network import Features, StageNetwork
 from ._patch_prior import PatchPrior
 from ._patches import PatchShape
+from ._volume_network import VolumeBlock, VolumeStageNetwork, fold_volumes, pointwise
 
 __all__ = [
     "CELL",
+    "COARSER",
     "CROP",
     "GMM",
     "AbstractConcavePrior",
@@ -45,7 +47,11 @@ __all__ = [
     "Sparsity",
     "StageNetwork",
     "TotalVariation",
+    "VolumeBlock",
+    "VolumeStageNetwork",
     "dct_atoms",
     "fit_gmm",
+    "fold_volumes",
     "guide_evidence",
+    "pointwise",
 ]

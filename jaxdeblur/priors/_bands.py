@@ -14,7 +14,9 @@ _MARGIN = 12
 _LEAST_CONTRAST = 0.006
 """About the noise of a good camera. Below it there is nothing to bring out."""
 
-PHOTO_BANDS, CHANGE_BANDS, COLOUR_BANDS = len(_SCALES) + 6, 3, 2
+_GROWTH = (1, 1, 2, 4)
+
+PHOTO_BANDS, CHANGE_BANDS, COLOUR_BANDS, ENVELOPES = len(_SCALES) + 6, 3, 2, 2 * len(_GROWTH)
 
 
 class Bands(NamedTuple):
@@ -51,3 +53,20 @@ def split(photo: Float[Array, "3 H W"], change: Float[Array, "3 H W"]) -> Bands:
     own, changed, colour = jnp.split(planes[:, *frame], [PHOTO_BANDS, PHOTO_BANDS + 2])
     changed = jnp.concatenate([changed, change[:1] - changed.sum(0, keepdims=True)])
     return Bands(own, changed, colour.reshape(COLOUR_BANDS, 2, height, width), contrast[frame] + _LEAST_CONTRAST)
+
+
+def envelopes(planes: Float[Array, "3 H W"]) -> Float[Array, "envelopes 3 H W"]:
+    """The way from each pixel to the darkest and the brightest within 1, 2, 4 and 8 pixels.
+
+    A blurred edge is made sharp by going to one side's level or the other's, which no sum of bands can do.
+    """
+    found = []
+    for choose in jnp.minimum, jnp.maximum:
+        extreme = planes
+        for step in _GROWTH:
+            tall = jnp.pad(extreme, ((0, 0), (step, step), (0, 0)), "edge")
+            extreme = choose(extreme, choose(tall[:, : -2 * step], tall[:, 2 * step :]))
+            wide = jnp.pad(extreme, ((0, 0), (0, 0), (step, step)), "edge")
+            extreme = choose(extreme, choose(wide[:, :, : -2 * step], wide[:, :, 2 * step :]))
+            found.append(extreme - planes)
+    return jnp.stack(found)

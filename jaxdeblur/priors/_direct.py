@@ -9,14 +9,17 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from .. import storage
 from ..optics import check_picture_axes, from_opponent, from_planes, to_opponent, to_planes
-from ._bands import CHANGE_BANDS, COLOUR_BANDS, PHOTO_BANDS, split
+from ._bands import CHANGE_BANDS, COLOUR_BANDS, ENVELOPES, PHOTO_BANDS, envelopes, split
 from ._layers import Block, Convolution, GatedBlock, fold_features, in_turn, unfold_features
+from ._local_spectra import BINS, HOP, LocalSpectra, to_cells, to_frames
 
-CELL = 8
+COARSER = 3
+"""Where no kernel fits, the restoration is the network's own of a copy that is this many times smaller."""
+CELL = HOP // 2
 """A judgement has one value for each square of this many pixels a side."""
 
-_INPUTS, _CONTEXT = 7, 5
-_GATES = PHOTO_BANDS + CHANGE_BANDS + COLOUR_BANDS + 1
+_INPUTS, _CONTEXT = 7 + ENVELOPES // 2, 5
+_GATES = PHOTO_BANDS + CHANGE_BANDS + COLOUR_BANDS + 2
 
 
 class Judgement(NamedTuple):
@@ -44,8 +47,9 @@ class Finished(NamedTuple):
 class DirectNetwork(eqx.Module):
     """A three-level U-Net for the blur that one kernel cannot undo, and for the ringing that a wrong kernel leaves.
 
-    At each pixel it takes as much of the restoration as it trusts, raises or lowers bands of the photo, and adds a
-    residual. It is trained for the least squared error alone, so where it cannot tell, it stays soft.
+    At each pixel it takes as much of the restoration as it trusts, raises or lowers bands of the photo and the
+    frequencies of its local spectra, moves towards the darkest or brightest level nearby, and adds a residual. It is
+    trained for the least squared error alone, so where it cannot tell, it stays soft.
 
     Example:
         >>> import numpy as np, jaxdeblur
@@ -62,11 +66,14 @@ class DirectNetwork(eqx.Module):
     decoders: tuple[tuple[Block | GatedBlock, ...], ...]
     residual: Convolution
     gates: Convolution
+    envelope_gates: Convolution
+    from_spectra: Convolution
+    to_spectra: tuple[Convolution, Convolution]
     judge: tuple[Convolution, Convolution]
 
     def __init__(self, *, key: PRNGKeyArray, widths: tuple[int, int, int] = (32, 64, 96), depth: int = 5) -> None:
         fine, medium, coarse = widths
-        keys = iter(jax.random.split(key, 15 + depth))
+        keys = iter(jax.random.split(key, 19 + depth))
         self.head = Convolution(4 * _INPUTS, fine, key=next(keys))
         self.context = Convolution(_CONTEXT, fine, key=next(keys), size=1, gain=0.5)
         self.encoders = (Block(fine, key=next(keys)),), tuple(GatedBlock(medium, key=next(keys)) for _ in range(2))
@@ -77,6 +84,12 @@ class DirectNetwork(eqx.Module):
         self.decoders = (Block(fine, key=next(keys)),), (GatedBlock(medium, key=next(keys)),)
         self.residual = Convolution(fine, 4 * 3, key=next(keys), gain=0.01)
         self.gates = Convolution(fine, _GATES, key=next(keys), size=1, gain=0.01)
+        self.envelope_gates = Convolution(fine, 4 * ENVELOPES, key=next(keys), size=1, gain=0.01)
+        self.from_spectra = Convolution(2 * BINS + 1, coarse, key=next(keys), size=1, gain=0.5)
+        self.to_spectra = (
+            Convolution(2 * coarse, 128, key=next(keys), size=1),
+            Convolution(128, 2 * BINS, key=next(keys), size=1, gain=0.01),
+        )
         self.judge = Convolution(coarse, 48, key=next(keys)), Convolution(48, 6, key=next(keys), size=1, gain=0.1)
 
     @staticmethod
@@ -99,28 +112,35 @@ class DirectNetwork(eqx.Module):
         restored = planes if restoration is None else jnp.clip(_in_cells(restoration), -0.25, 1.25)
         opponent, change = to_opponent(planes), to_opponent(restored - planes)
         bands = split(opponent, change)
-        unit = bands.contrast
+        unit, extremes, local = bands.contrast, envelopes(planes), LocalSpectra.of(opponent[0])
 
         detail = jnp.concatenate([bands.photo[None, :5].sum(1), bands.colour.sum(0)])
-        inputs = jnp.concatenate([detail, 3 * bands.photo[None, :2].sum(1), change]) / unit[None]
+        inputs = jnp.concatenate([detail, 3 * bands.photo[None, :2].sum(1), change, extremes[1::2].mean(1) / 2])
+        inputs /= unit[None]
         given = jnp.any(change != 0)
         context = [2 * opponent[0] - 1, 8 * jax.nn.relu(planes.max(0) - 0.85), jnp.log(unit / 0.03)]
         context = [_pooled(plane, 2) for plane in context]
         context += [jnp.full_like(context[0], 2 * jnp.asarray(flag, unit.dtype) - 1) for flag in (given, focus)]
         features = self.head.from_planes(dict(enumerate(inputs))) + self.context(jnp.stack(context, -1))
-        features, coarse = self._u_net(features)
+        spectral = self.from_spectra(local.features())
+        features, coarse = self._u_net(features, to_cells(spectral))
+        hidden = jax.nn.silu(self.to_spectra[0](jnp.concatenate([spectral, to_frames(coarse)], -1)))
 
         residual = jnp.stack(list(self.residual.to_planes(features, range(3)).values()))
         gates = jnp.moveaxis(self.gates(features), 2, 0).repeat(2, 1).repeat(2, 2)
-        photo_gates, change_gates, colour_gates, (colour_share,) = jnp.split(
-            gates, [PHOTO_BANDS, PHOTO_BANDS + CHANGE_BANDS, _GATES - 1]
+        photo_gates, change_gates, colour_gates, (colour_share, spectral_share) = jnp.split(
+            gates, [PHOTO_BANDS, PHOTO_BANDS + CHANGE_BANDS, _GATES - 2]
         )
         brightness = jnp.sum(2 * photo_gates * bands.photo, 0) + jnp.sum(_share(change_gates) * bands.change, 0)
+        brightness += _share(spectral_share) * local.filtered(self.to_spectra[1](hidden))
         colours = jnp.sum(colour_gates[:, None] * bands.colour, 0) + _share(colour_share)[None] * change[1:]
         mended = jnp.concatenate([brightness[None], colours]) + unit[None] * residual
+        steps = jnp.stack(list(self.envelope_gates.to_planes(features, range(ENVELOPES)).values()))
+        mended += to_opponent(jnp.sum(steps[:, None] * extremes, 0) / 2)
         finished = planes + from_opponent(mended) if shape[2:] == (3,) else (opponent + mended)[:1]
 
-        judgement = self._judgement(coarse, _pooled(unit, CELL), given)
+        cells = tuple(slice(-(-side // CELL)) for side in shape[:2])
+        judgement = self._judgement(coarse[cells], _pooled(unit, CELL)[cells], given)
         return Finished(from_planes(finished[:, : shape[0], : shape[1]], len(shape)), judgement)
 
     def _judgement(self, coarse: Array, contrast: Array, given: Array) -> Judgement:
@@ -129,13 +149,13 @@ class DirectNetwork(eqx.Module):
         error = 5 * error + 20 * jnp.log10(contrast) - 6
         return Judgement(error, 3 * given * kernel_gain, 3 * gain, 8 * jnp.exp(size), kinds, contrast)
 
-    def _u_net(self, features: Array) -> tuple[Array, Array]:
+    def _u_net(self, features: Array, spectral: Array) -> tuple[Array, Array]:
         """The features at the end, and at the coarsest level."""
         skipped = []
         for blocks, down in zip(self.encoders, self.downs, strict=True):
             skipped.append(in_turn(blocks, features))
             features = down(fold_features(skipped[-1]))
-        features = coarse = in_turn(self.middle, features)
+        features = coarse = in_turn(self.middle, features + spectral)
         for blocks, up, beside in reversed(list(zip(self.decoders, self.ups, skipped, strict=True))):
             features = in_turn(blocks, beside + unfold_features(up(features)))
         return features, coarse
@@ -143,7 +163,7 @@ class DirectNetwork(eqx.Module):
 
 def _in_cells(picture: ArrayLike) -> Float[Array, "3 H W"]:
     planes = to_planes(picture)
-    planes = jnp.pad(planes, [(0, 0), *((0, -side % CELL) for side in planes.shape[1:])], "edge")
+    planes = jnp.pad(planes, [(0, 0), *((0, -side % HOP) for side in planes.shape[1:])], "edge")
     return jnp.broadcast_to(planes, (3, *planes.shape[1:]))
 
 

@@ -22,22 +22,22 @@ class AbstractConcavePrior(eqx.Module):
     """Supply `responses`, `squares` and `phi`; the bound that the solver needs comes from autodiff."""
 
     @abc.abstractmethod
-    def responses(self, planes: Float[Array, "C H W"]) -> Float[Array, "filters C H W"]:
+    def responses(self, planes: Float[Array, "C *grid"]) -> Float[Array, "filters C *grid"]:
         """F_i x, for circular linear filters that treat the channels alike or rotate them."""
 
     @abc.abstractmethod
-    def squares(self, responses: Float[Array, "filters C H W"]) -> Any:
+    def squares(self, responses: Float[Array, "filters C *grid"]) -> Any:
         """ξ: a pytree whose entries are sums of squares of single responses, each less a constant."""
 
     @abc.abstractmethod
     def phi(self, squares: Any) -> Float[Array, ""]:
         """φ: concave and non-decreasing."""
 
-    def energy(self, planes: Float[Array, "C H W"]) -> Float[Array, ""]:
+    def energy(self, planes: Float[Array, "C *grid"]) -> Float[Array, ""]:
         """−log p(x), up to a constant."""
         return self.phi(self.squares(self.responses(planes)))
 
-    def bound(self, anchor: Float[Array, "filters C H W"]) -> Callable[[Array], Array]:
+    def bound(self, anchor: Float[Array, "filters C *grid"]) -> Callable[[Array], Array]:
         """ψ of Eq. 41: a quadratic in the responses that lies above the energy and touches it at `anchor`."""
         squares = self.squares(anchor)
         height, slopes = jax.value_and_grad(self.phi)(squares)
@@ -56,13 +56,12 @@ class AbstractGradientPrior(AbstractConcavePrior):
 
     def responses(self, planes: Array) -> Array:
         planes = to_opponent(planes) * len(planes) ** 0.5
-        return jnp.stack([jnp.roll(planes, -1, axis) - planes for axis in (1, 2)])
+        return jnp.stack([jnp.roll(planes, -1, axis) - planes for axis in range(1, planes.ndim)])
 
-    def squares(self, responses: Array) -> Float[Array, "H W"]:
+    def squares(self, responses: Array) -> Float[Array, "*grid"]:
         costs = [1.0, _CHROMA_COST, _CHROMA_COST]
-        return functools.reduce(
-            jnp.add, (cost * (down**2 + across**2) for cost, down, across in zip(costs, *responses, strict=False))
-        )
+        slopes = zip(costs, *responses, strict=False)
+        return functools.reduce(jnp.add, (cost * slope**2 for cost, *along in slopes for slope in along))
 
 
 class Gaussian(AbstractGradientPrior):

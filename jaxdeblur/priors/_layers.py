@@ -66,12 +66,19 @@ class GatedBlock(eqx.Module):
         return features + self.second(values * (jax.nn.soft_sign(gates) + 0.25))
 
 
-def in_turn(blocks: tuple[Any, ...], features: Array) -> Array:
-    """Each block in turn. A scan compiles one block, however many there are."""
+def in_turn(blocks: tuple[Any, ...], features: Array, *, prunable: bool = False) -> Array:
+    """Each block in turn, but for those that were pruned. A scan compiles one block, however many there are."""
     if len(blocks) < 2:
         return blocks[0](features) if blocks else features
     stacked = jax.tree.map(lambda *leaves: jnp.stack(leaves), *blocks)
-    return jax.lax.scan(lambda features, block: (block(features), None), features, stacked)[0]
+
+    def apply(features: Array, block: Any) -> tuple[Array, None]:
+        # With weights of zero a block changes nothing. That is how stages of one shape come to differ in depth.
+        return jax.lax.cond(
+            jnp.any(block.first.weight != 0), lambda given: block(given), lambda same: same, features
+        ), None
+
+    return jax.lax.scan(apply if prunable else lambda features, block: (block(features), None), features, stacked)[0]
 
 
 def _cells_of(numbers: Collection[int]) -> np.ndarray:

@@ -49,6 +49,6 @@ class StageNetwork(eqx.Module):
         fine_memory, coarse_memory = (share[None, None].astype(carried[0].dtype) for share in self.memory)
         fine = self.head.from_planes(planes) + fine_memory * carried[0]
         fine = in_turn(self.encoder, fine)
-        coarse = in_turn(self.middle, self.down(fold_features(fine)) + coarse_memory * carried[1])
+        coarse = in_turn(self.middle, self.down(fold_features(fine)) + coarse_memory * carried[1], prunable=True)
         fine = in_turn(self.decoder, fine + unfold_features(self.up(coarse)))
         return self.tail.to_planes(fine, outputs), (fine, coarse)

@@ -11,6 +11,9 @@ from ._noise import NOISE_FLOOR, Noise
 PSF_ERROR = 0.08
 """No real PSF is exact. This is the error of a well measured one."""
 
+VOLUME_PSF_ERROR = 0.02
+"""Haze hides most of a stack's contrast, so the same allowance as for a photo would cost much of its detail."""
+
 _EVEN_ERROR = 0.0065
 """What such a PSF leaves unexplained even far from any edge, of a range of 1. Fitted on real shaken photos."""
 
@@ -19,8 +22,8 @@ _ESTIMATED_ERROR = 0.28
 
 
 def model_error(
-    pixels: Float[Array, "C H W"], highlights: Array | None, blur: AbstractBlur, psf_error: Array
-) -> tuple[Float[Array, "1 H W"], Float[Array, "1 H W"]]:
+    pixels: Float[Array, "C *grid"], highlights: Array | None, blur: AbstractBlur, psf_error: Array
+) -> tuple[Float[Array, "1 *grid"], Float[Array, "1 *grid"]]:
     """How far the picture may be from the blurred scene at each pixel, besides its noise.
 
     The first part goes with the scene's own contrast. The second is about saturated highlights, whose errors are far

@@ -5,7 +5,9 @@ from ._epll import EPLL, Schedule
 from ._gradnet import GradNet, GradNetParameters, GradNetStage
 from ._local_epll import LocalEPLL
 from ._majorisation import Majorisation
+from ._richardson_lucy import RichardsonLucy
 from ._unrolled import Stage, Unrolled, UnrolledNetwork
+from ._unrolled_volume import UnrolledVolume, VolumeNetwork, VolumeStage
 from ._wiener import Wiener
 
 __all__ = [
@@ -18,9 +20,13 @@ __all__ = [
     "LocalEPLL",
     "Majorisation",
     "Restoration",
+    "RichardsonLucy",
     "Schedule",
     "Stage",
     "Unrolled",
     "UnrolledNetwork",
+    "UnrolledVolume",
+    "VolumeNetwork",
+    "VolumeStage",
     "Wiener",
 ]

@@ -29,9 +29,9 @@ class Restoration(NamedTuple):
 class Trajectory(NamedTuple):
     """The estimate on the observation's grid, and the noise variance, at every iteration."""
 
-    planes: Float[Array, "T C H W"]
+    planes: Float[Array, "T C *grid"]
     variances: Float[Array, " T"]
-    last: Float[Array, "C H W"]
+    last: Float[Array, "C *grid"]
     """planes[-1]. Reading this instead lets the compiler drop the others."""
 
     def restoration(self, observation: Observation) -> Restoration:
@@ -45,6 +45,10 @@ class AbstractSolver(eqx.Module):
     """What `deblur` makes of examples, to pass after the observation: a `Guide`, or priors from `LocalEPLL.learn`."""
     rebuilds_highlights: ClassVar[bool] = False
     """Whether the prior allows for lights far above white. If not, `deblur` leaves saturated ones as they are."""
+
+    def for_volumes(self) -> "AbstractSolver | None":
+        """The solver that does this one's job in 3-D, which may be itself, or None if there is none."""
+        return None
 
     @abc.abstractmethod
     def __call__(self, observation: Observation) -> Restoration: ...

@@ -6,8 +6,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from ..inverse import AdaptiveNoise, Observation, data_step
-from ..optics import safe_divide
-from ..priors import AbstractConcavePrior, TotalVariation
+from ..optics import safe_divide, to_spectrum
+from ..priors import AbstractConcavePrior, AbstractGradientPrior, TotalVariation
 from ._base import AbstractSolver, Restoration, Trajectory, iterate, smooth_start, tempered
 
 _State = tuple[Array, Array, Array]
@@ -43,7 +43,10 @@ class Majorisation(AbstractSolver):
         """Jin's TV+NA (Eq. 48). The paper gives no strength or σ; these were tuned for shake and 0.4% to 4% noise."""
         return Majorisation(TotalVariation(2.8, 0.006), noise_rule=AdaptiveNoise(0.09))
 
-    def objective(self, observation: Observation, planes: Float[Array, "C H W"]) -> Float[Array, ""]:
+    def for_volumes(self) -> "Majorisation | None":
+        return self if isinstance(self.prior, AbstractGradientPrior) else None
+
+    def objective(self, observation: Observation, planes: Float[Array, "C *grid"]) -> Float[Array, ""]:
         """What is minimised: Eq. 44 at a fixed noise level, or Eq. 46 under +NA."""
         if observation.noise_known or self.noise_rule is None:
             misfit = jnp.sum(observation.weight * observation.residual(planes) ** 2)
@@ -58,8 +61,9 @@ class Majorisation(AbstractSolver):
     def trajectory(self, observation: Observation) -> Trajectory:
         start, warm_start = smooth_start(observation)
         responses, transpose = jax.vjp(self.prior.responses, start)
-        impulse = jnp.zeros_like(start).at[:, 0, 0].set(1)
-        power = jnp.fft.rfft2(transpose(self.prior.responses(impulse))[0][:1]).real
+        dimensions = len(observation.grid)
+        impulse = jnp.zeros_like(start).at[:, *(0,) * dimensions].set(1)
+        power = to_spectrum(transpose(self.prior.responses(impulse))[0][:1], dimensions).real
         inverse_power = safe_divide(jnp.ones_like(power), power, 1e-6)
         # ADMM converges fastest when its coupling is like the curvature that it stands in for.
         curvature, _ = self._quadratic(responses)
@@ -77,7 +81,7 @@ class Majorisation(AbstractSolver):
                 responses = self.prior.responses(planes)
                 shrunk = (coupling * (responses + multipliers) - slope) / (coupling + curvature)
                 multipliers = multipliers + responses - shrunk
-                target = jnp.fft.rfft2(transpose(shrunk - multipliers)[0]) * inverse_power
+                target = to_spectrum(transpose(shrunk - multipliers)[0], dimensions) * inverse_power
                 step = data_step(weighted, target, penalty, warm_start=warm_start, iterations=1)
                 return (step.planes, step.warm_start, multipliers), None
 

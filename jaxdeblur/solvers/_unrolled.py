@@ -1,6 +1,7 @@
 """Learned stages around the shared data step."""
 
 import enum
+import functools
 from typing import ClassVar, NamedTuple
 
 import equinox as eqx
@@ -14,6 +15,7 @@ from ..optics import apply_filter, from_opponent, gradient_power, local_mean, to
 from ..priors import Block, Convolution, Features, Guide, StageNetwork
 from ._base import AbstractSolver, Restoration, Trajectory, iterate, smooth_start
 from ._unrolled_context import Context, describe
+from ._unrolled_volume import UnrolledVolume
 
 _WARM_ITERATIONS = 2
 _MIRRORS = ((), (0, 1), (0,), (1,))
@@ -95,6 +97,7 @@ class UnrolledNetwork(eqx.Module):
 
 
 _PARTS = (Stage, StageNetwork, Block, Convolution)
+_shipped_for_volumes = functools.cache(UnrolledVolume)
 
 
 class Unrolled(AbstractSolver):
@@ -117,6 +120,9 @@ class Unrolled(AbstractSolver):
     def __check_init__(self) -> None:
         if not 1 <= self.passes <= len(_MIRRORS):
             raise ValueError(f"passes must be from 1 to {len(_MIRRORS)}, not {self.passes}")
+
+    def for_volumes(self) -> UnrolledVolume:
+        return _shipped_for_volumes()
 
     @eqx.filter_jit
     def __call__(self, observation: Observation, guide: Guide | None = None) -> Restoration:

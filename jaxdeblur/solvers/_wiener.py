@@ -19,6 +19,9 @@ class Wiener(AbstractSolver):
     tempering: float = eqx.field(default=0.25, static=True, kw_only=True)
     iterations: int = eqx.field(default=7, static=True, kw_only=True)
 
+    def for_volumes(self) -> "Wiener":
+        return self
+
     @eqx.filter_jit
     def __call__(self, observation: Observation) -> Restoration:
         variance = tempered(observation.noise**2, self.tempering)

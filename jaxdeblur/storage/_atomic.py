@@ -28,7 +28,7 @@ def replacing(path: Path) -> Iterator[Path]:
         if not stat.S_ISREG(path.stat().st_mode):
             raise OSError(errno.EINVAL, "it is not a regular file", str(path))
     target = Path(os.path.realpath(path))
-    with _private_folder(target) as folder:
+    with private_folder(target) as folder:
         temporary = folder / path.name
         temporary.touch(0o600 if target.exists() else 0o666)
         yield temporary
@@ -46,7 +46,7 @@ def discard_unfinished() -> None:
 
 
 @contextlib.contextmanager
-def _private_folder(target: Path) -> Iterator[Path]:
+def private_folder(target: Path) -> Iterator[Path]:
     """A folder hides the file from other users even if an encoder deletes it and creates it anew."""
     prefix = f"{PARTIAL}{hashlib.sha256(os.fsencode(target.name)).hexdigest()[:12]}-"
     _remove_abandoned(target.parent, prefix)

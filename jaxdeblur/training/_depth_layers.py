@@ -98,10 +98,10 @@ class Defocus:
 
     @staticmethod
     def draw(rng: Generator, side: int, radius: float, varying: bool) -> "Defocus":
-        depth = 1 + varying * log_uniform(rng, 0.05, 0.5) * smooth_field(rng, side, 2 + side // 300)
-        softness = rng.choice([rng.uniform(0, 0.12), rng.uniform(0.1, 0.5)], p=[0.65, 0.35])
+        depth = 1 + varying * log_uniform(rng, 0.04, 0.6) * smooth_field(rng, side, 2 + side // 300)
+        softness = rng.choice([rng.uniform(0, 0.12), rng.uniform(0.1, 0.5)], p=[0.78, 0.22])
         return Defocus(
-            radius * np.abs(depth), softness, rng.uniform(-0.5, 0.8), np.eye(2) + rng.normal(0, 0.06, (2, 2))
+            radius * np.abs(depth), softness, rng.uniform(-0.3, 1.2), np.eye(2) + rng.normal(0, 0.06, (2, 2))
         )
 
     def kernel(self, radius: float | None = None) -> np.ndarray:

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import jax
@@ -11,22 +12,33 @@ import numpy as np
 from jaxtyping import Array
 from numpy.random import Generator
 
-from ..priors import CELL, DirectNetwork
+from ..estimation import shrunk_by
+from ..priors import CELL, COARSER, DirectNetwork
 from ..storage import replacing
 from ._attempts import SIDE, Attempt, attempt
 from ._flaws import correlated_noise
-from ._loop import Progress, fit, muon
+from ._loop import Progress, fit, muon, stacked
 from ._photos import shoot
 from ._scenes import log_uniform
 
-# (side, crops with a restoration, crops without). Larger crops show longer blurs, and less of their own borders.
-_USUAL, _WIDE = (88, 4, 7), (144, 2, 2)
+# (side, crops with a kernel's restoration, crops with none, shots that are seen at two sizes).
+# Larger crops show longer blurs, and less of their own borders.
+_USUAL, _WIDE = (80, 3, 2, 3), (128, 2, 1, 1)
+_WHOLE, _CROPS_A_SHOT = 80 * COARSER, 2
 _STEPS_AN_ATTEMPT = 5
 """An attempt costs as much as two steps, so each is used for several crops."""
 _SHARP, _BLURRED = 2.0, 4.0
 """Between these sizes, in pixels, a blur begins to show."""
 _TOLERANCE = 6e-5
 """A mean square error that is as good as none: 42 dB."""
+
+
+class _Batch(NamedTuple):
+    crops: Attempt
+    small: Attempt
+    """Whole shots, reduced. What the network makes of them is the restoration for their `parts`."""
+    parts: Attempt
+    corners: np.ndarray
 
 
 def train_direct(
@@ -39,18 +51,20 @@ def train_direct(
     seed: int = 0,
     progress: Progress | None = None,
 ) -> DirectNetwork:
-    """Train on sharp RGB `pictures` in [0, 1]. `checkpoints` also holds the attempts, at 1.2 MB for five steps."""
+    """Train on sharp RGB `pictures` in [0, 1]. `checkpoints` also holds the attempts, at 1.3 MB for five steps."""
     network = DirectNetwork(key=jax.random.key(seed)) if start is None else start
     rate = rate or (4e-3 if start is None else 1e-3)
     stored = functools.partial(stored_attempt, pictures, checkpoints, seed)
 
-    def batch(step: int) -> Attempt:
+    def batch(step: int) -> _Batch:
         rng, devices = np.random.default_rng([seed, step]), jax.local_device_count()
-        side, restored, plain = _WIDE if step % 4 == 3 else _USUAL
-        known = 1 + max(step, steps // 3) // _STEPS_AN_ATTEMPT
-        crops = [_crop(rng, stored(int(rng.integers(known))), side) for _ in range(restored * devices)]
-        crops += [Attempt.none(shoot(rng, pictures, side, side / 3.6)) for _ in range(plain * devices)]
-        return Attempt(*(np.array(parts, np.float32) for parts in zip(*crops, strict=True)))
+        side, *counts = _WIDE if step % 5 == 4 else _USUAL
+        restored, plain, whole = (range(count * devices) for count in counts)
+        known = 1 + max(step, 3 * steps // 4) // _STEPS_AN_ATTEMPT
+        crops = [_crop(rng, stored(int(rng.integers(known))), side) for _ in restored]
+        crops += [Attempt.none(shoot(rng, pictures, side, side / 3.6)) for _ in plain]
+        shots = [_at_two_sizes(rng, Attempt.none(shoot(rng, pictures, _WHOLE, _WHOLE / 4.4)), side) for _ in whole]
+        return _Batch(stacked(crops), *stacked(shots))
 
     run, checkpoint = f"direct, {len(pictures)} pictures, seed {seed}, rate {rate}", checkpoints / "direct.npz"
     return fit(network, _loss, batch, muon(rate, steps), steps=steps, checkpoint=checkpoint, run=run, progress=progress)
@@ -84,29 +98,48 @@ def _crop(rng: Generator, planes: np.ndarray, side: int) -> Attempt:
     return Attempt(photo[..., order], restoration[..., order], sharp[..., order], sizes, focus[0, 0, 0])
 
 
-def _loss(network: DirectNetwork, crops: Attempt) -> Array:
-    def of_one(crop: Attempt) -> Array:
-        finished, judgement = network(crop.photo, crop.restoration, focus=crop.focus)
-        squares = jnp.mean((finished - crop.sharp) ** 2, -1)
-        before, restored, after = (
-            10 * jnp.log10(_about_cells(jnp.mean((jnp.clip(picture, 0, 1) - crop.sharp) ** 2, -1)) + _TOLERANCE / 2)
-            for picture in jax.lax.stop_gradient((crop.photo, crop.restoration, finished))
-        )
-        wrong = [
-            judgement.error - before,
-            judgement.kernel_gain - (before - restored),
-            judgement.gain - (before - after),
-        ]
-        length, diameter, detail = (_in_cells(plane) for plane in jnp.unstack(crop.sizes, axis=2))
-        size = jnp.hypot(length, diameter) + 1e-3
-        blurred, moved = jnp.clip((size - _SHARP) / (_BLURRED - _SHARP), 0, 1), (length / size) ** 2
-        kinds = jnp.stack([1 - blurred, blurred * moved, blurred * (1 - moved)], -1)
-        surprise = -jnp.sum(kinds * jnp.log(judgement.kinds + 1e-6), -1)
-        judged = 0.15 * sum(_robust(miss, 2.0).mean() for miss in wrong)
-        judged += jnp.mean(detail * (surprise + 1.5 * blurred * _robust(jnp.log(judgement.size / size), 0.2)))
-        return 10 * jnp.log10(squares.mean() + _TOLERANCE) + judged
+def _at_two_sizes(rng: Generator, whole: Attempt, side: int) -> tuple[Attempt, Attempt, np.ndarray]:
+    photo, _, sharp, sizes = (shrunk_by(np.array(plane, np.float32), COARSER) for plane in whole[:4])
+    small = Attempt(photo, photo, sharp, sizes / [COARSER, COARSER, 1], whole.focus)
+    corners = rng.integers(_WHOLE - side + 1, size=(_CROPS_A_SHOT, 2))
+    boxes = [np.s_[top : top + side, left : left + side] for top, left in corners]
+    return small, stacked([Attempt(*(plane[box] for plane in whole[:4]), whole.focus) for box in boxes]), corners
 
-    return jax.vmap(of_one)(crops).mean()
+
+def _loss(network: DirectNetwork, batch: _Batch) -> Array:
+    of_each = jax.vmap(functools.partial(_finished_with_loss, network))
+    finished, first = of_each(batch.small)
+    changes = jax.image.resize(finished - batch.small.photo, (len(finished), _WHOLE, _WHOLE, 3), "cubic")
+
+    def cropped(change: Array, corner: Array) -> Array:
+        return jax.lax.dynamic_slice(change, [*corner.astype(int), 0], batch.parts.photo.shape[2:])
+
+    changes = jax.vmap(jax.vmap(cropped, (None, 0)))(jax.lax.stop_gradient(changes), batch.corners)
+    parts = batch.parts._replace(restoration=batch.parts.photo + changes)
+    _, second = of_each(jax.tree.map(lambda some, more: jnp.concatenate([some, *more]), batch.crops, parts))
+    return jnp.concatenate([first, second]).mean()
+
+
+def _finished_with_loss(network: DirectNetwork, crop: Attempt) -> tuple[Array, Array]:
+    finished, judgement = network(crop.photo, crop.restoration, focus=crop.focus)
+    squares = jnp.mean((finished - crop.sharp) ** 2, -1)
+    before, restored, after = (
+        10 * jnp.log10(_about_cells(jnp.mean((jnp.clip(picture, 0, 1) - crop.sharp) ** 2, -1)) + _TOLERANCE / 2)
+        for picture in jax.lax.stop_gradient((crop.photo, crop.restoration, finished))
+    )
+    wrong = [
+        judgement.error - before,
+        judgement.kernel_gain - (before - restored),
+        judgement.gain - (before - after),
+    ]
+    length, diameter, detail = (_in_cells(plane) for plane in jnp.unstack(crop.sizes, axis=2))
+    size = jnp.hypot(length, diameter) + 1e-3
+    blurred, moved = jnp.clip((size - _SHARP) / (_BLURRED - _SHARP), 0, 1), (length / size) ** 2
+    kinds = jnp.stack([1 - blurred, blurred * moved, blurred * (1 - moved)], -1)
+    surprise = -jnp.sum(kinds * jnp.log(judgement.kinds + 1e-6), -1)
+    judged = 0.15 * sum(_robust(miss, 2.0).mean() for miss in wrong)
+    judged += jnp.mean(detail * (surprise + 1.5 * blurred * _robust(jnp.log(judgement.size / size), 0.2)))
+    return finished, 10 * jnp.log10(squares.mean() + _TOLERANCE) + judged
 
 
 def _in_cells(plane: Array) -> Array:

@@ -117,7 +117,7 @@ def contrasty(rng: Generator, pictures: Sequence[np.ndarray], side: int, channel
     lit = np.clip(0.5 + log_uniform(rng, 0.5, 60) * smooth_field(rng, side, int(rng.integers(2, 4))), 0, 1)[..., None]
     ratio = log_uniform(rng, 1, 3000) if rng.random() < 0.6 else 1
     lighting = ratio ** (lit - 1)
-    exposure = _counted(rng, scene * lighting, blur, log_uniform(rng, 1 if ratio == 1 else 30, 1e4) * ratio**0.9, False)
+    exposure = counted(rng, scene * lighting, blur, log_uniform(rng, 1 if ratio == 1 else 30, 1e4) * ratio**0.9, False)
     # Beside the bright part nothing can be known of the dark one.
     nearby = scipy.ndimage.gaussian_filter(np.maximum(lighting, blur(lighting)), (3, 3, 0), mode="wrap")
     exposure.importance, exposure.tolerance = nearby**-1.7, 0.06
@@ -127,7 +127,7 @@ def contrasty(rng: Generator, pictures: Sequence[np.ndarray], side: int, channel
 def fluorescence(rng: Generator, pictures: Sequence[np.ndarray], side: int, channels: int, blur: Blur) -> Exposure:
     scene = np.dstack([specimen(rng, pictures, side) for _ in range(channels)])
     photons = log_uniform(rng, 1.5, 300) if rng.random() < 0.75 else log_uniform(rng, 0.3, 1e4)
-    exposure = _counted(rng, scene, blur, photons, dark_field=rng.random() < 0.8)
+    exposure = counted(rng, scene, blur, photons, dark_field=rng.random() < 0.8)
     exposure.tolerance = 0.01
     # The range of a picture that is mostly dark, or has few photons, is that of its noise.
     noise_range = 4 * float(exposure.noise.read) + 2 / photons + 2 * photons**-0.5 * rng.uniform(0.2, 1)
@@ -147,7 +147,7 @@ def sky(rng: Generator, pictures: Sequence[np.ndarray], side: int, channels: int
         ground = cv2.GaussianBlur(specimen(rng, pictures, side), (0, 0), log_uniform(rng, 0.7, 6))
         ground = ground * log_uniform(rng, 0.1, 1) / (ground.max() + 1e-3)
     photons, level = sky_photons**0.5 / deviation, deviation * sky_photons**0.5
-    exposure = _counted(rng, stars + ground[..., None] + level, blur, photons, dark_field=sky_photons < 30)
+    exposure = counted(rng, stars + ground[..., None] + level, blur, photons, dark_field=sky_photons < 30)
     if rng.random() < 0.3:
         # A few stars on a plain sky say nothing of the gain.
         exposure.noise, exposure.black = Noise(read=np.sqrt(exposure.noise.variance(level))), -np.inf
@@ -157,7 +157,7 @@ def sky(rng: Generator, pictures: Sequence[np.ndarray], side: int, channels: int
     return exposure
 
 
-def _counted(rng: Generator, scene: np.ndarray, blur: Blur, photons: float, dark_field: bool) -> Exposure:
+def counted(rng: Generator, scene: np.ndarray, blur: Blur, photons: float, dark_field: bool) -> Exposure:
     """With `photons` at a level of 1. Read noise cannot be told from a lower offset, except in a `dark_field`."""
     read = rng.choice([0, log_uniform(rng, 0.5, 5)], p=[0.4, 0.6])
     counts = rng.poisson(np.maximum(blur(scene), 0) * photons) + read * rng.standard_normal(scene.shape)

@@ -12,8 +12,8 @@ from jaxtyping import Array
 
 from ..inverse import Observation
 from ..solvers import GradNet, GradNetParameters
-from ._loop import Progress, fit
-from ._samples import Sample, draw_plain_sample, stack
+from ._loop import Progress, fit, stacked
+from ._samples import Sample, draw_plain_sample
 
 _SIDE, _LONGEST_PSF = 96, 29
 
@@ -36,7 +36,7 @@ def train_gradnet(
     def phase(model: eqx.Module, loss: Callable[..., Array], index: int, steps: int, rate: float) -> eqx.Module:
         def batch(step: int) -> Sample:
             rng = np.random.default_rng([seed, index, step])
-            return stack(
+            return stacked(
                 [draw_plain_sample(rng, pictures, _SIDE, _LONGEST_PSF) for _ in range(jax.local_device_count())]
             )
 

@@ -1,7 +1,7 @@
 """The one optax loop, with checkpoints from which a run ends as an unbroken one would."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -71,6 +71,11 @@ def fit(
         if progress is not None:
             progress(step + 1, steps, float(value))
     return eqx.combine(jax.device_get(state[0]), static)
+
+
+def stacked(samples: Sequence[Any]) -> Any:
+    """Like pytrees as one batch."""
+    return jax.tree.map(lambda *leaves: np.array(leaves, np.float32), *samples)
 
 
 def muon(rate: float, steps: int) -> optax.GradientTransformation:

@@ -39,15 +39,19 @@ class Camera:
     noise: float
     """At mid-grey, in stored values."""
     processed: bool
-    """Whether it demosaics, sharpens and compresses."""
+    """Whether it demosaics, reduces noise and compresses."""
+    sharpening: tuple[float, float] = (0.0, 1.0)
+    """The amount and the deviation of an unsharp mask. It is the camera's look, so the sharp picture has it too."""
 
     @staticmethod
-    def draw(rng: Generator) -> "Camera":
-        if rng.random() < 0.3:
+    def draw(rng: Generator, linear: float) -> "Camera":
+        """`linear` is the share of cameras that have no tone curve."""
+        if rng.random() < linear:
             return Camera("linear", 1.0, log_uniform(rng, 0.001, 0.025), processed=rng.random() < 0.4)
         curve = "srgb" if rng.random() < 0.5 else np.float32(rng.uniform(1.6, 2.6))
-        noise = log_uniform(rng, 0.001, 0.012) if rng.random() < 0.7 else log_uniform(rng, 0.008, 0.04)
-        return Camera(curve, rng.choice([1, log_uniform(rng, 1.1, 3)]), noise, processed=rng.random() < 0.85)
+        noise = log_uniform(rng, 0.0007, 0.01) if rng.random() < 0.8 else log_uniform(rng, 0.008, 0.04)
+        sharpening = rng.uniform(0.1, 0.7) * (rng.random() < 0.3), rng.uniform(0.7, 2)
+        return Camera(curve, rng.choice([1, log_uniform(rng, 1.1, 3)]), noise, rng.random() < 0.85, sharpening)
 
     def light(self, values: np.ndarray) -> np.ndarray:
         light, squeeze = to_linear(values, self.curve), np.float32(1 - 1 / self.shoulder)
@@ -56,6 +60,10 @@ class Camera:
     def values(self, light: np.ndarray) -> np.ndarray:
         light, squeeze = np.clip(light, 0, np.float32(self.shoulder)), np.float32(1 - 1 / self.shoulder)
         return from_linear(2 * light / (1 + np.sqrt(1 + 4 * squeeze * light**2)), self.curve)
+
+    def sharpened(self, values: np.ndarray) -> np.ndarray:
+        amount, sigma = self.sharpening
+        return np.clip(values + amount * (values - cv2.GaussianBlur(values, (0, 0), sigma).reshape(values.shape)), 0, 1)
 
     def record(self, rng: Generator, light: np.ndarray) -> np.ndarray:
         values = self.values(light)
@@ -72,22 +80,18 @@ class Camera:
         )
         if self.processed and rng.random() < 0.25:
             values = cv2.bilateralFilter(values, 5, 3 * self.noise, 2).reshape(light.shape)
-        if self.processed and rng.random() < 0.45:
-            detail = values - cv2.GaussianBlur(values, (0, 0), rng.uniform(0.6, 1.8)).reshape(light.shape)
-            values += np.float32(rng.uniform(0.1, 0.9)) * detail
-        values = np.clip(values, 0, 1)
-        if self.processed and rng.random() < 0.65:
-            return flaws.compressed(
-                values, int(rng.integers(75, 99) if rng.random() < 0.85 else rng.integers(40, 75)), 0, 1
-            )
-        return values
+        values = self.sharpened(values)
+        if self.processed and rng.random() < 0.55:
+            quality = rng.integers(80, 100) if rng.random() < 0.85 else rng.integers(40, 80)
+            return flaws.compressed(values, int(quality), 0, 1)
+        return np.round(255 * values) / 255 if self.processed else values
 
 
 def shoot(rng: Generator, pictures: Sequence[np.ndarray], side: int, longest: float, *, blurred: bool = False) -> Shot:
-    """Motion is up to `longest` pixels. With `blurred`, the farther layer always has blur to remove."""
+    """Blur is up to `longest` pixels. With `blurred`, the farther layer always has blur to remove."""
     margin = int(longest / 3)
     whole, inside = side + 2 * margin, np.s_[margin:-margin, margin:-margin]
-    camera, grey = Camera.draw(rng), rng.random() < 0.12
+    camera, grey = Camera.draw(rng, 0.3 if blurred else 0.12), rng.random() < 0.12
     grey |= camera.curve == "linear" and rng.random() < 0.3
     layers, focus = _draw_layers(rng, whole, longest, blurred)
     blurry = sharp = sizes = np.zeros((whole, whole, 1), np.float32)
@@ -100,7 +104,7 @@ def shoot(rng: Generator, pictures: Sequence[np.ndarray], side: int, longest: fl
         still = layer.still(plate)
         blurry, sharp = _over(layer.moved(still), blurry, index), _over(plate if focus else still, sharp, index)
         sizes = np.where(cover > 0.5, np.dstack([layer.sizes(whole), detail]), sizes)
-    photo, sharp = camera.record(rng, blurry[inside]), camera.values(sharp[inside])
+    photo, sharp = camera.record(rng, blurry[inside]), camera.sharpened(camera.values(sharp[inside]))
     photo, sharp = (np.broadcast_to(picture, (side, side, 3)) for picture in (photo, sharp))
     return Shot(photo, sharp, focus, sizes[inside], layers[0].kernel(focus), camera.curve == "linear", grey)
 
@@ -117,14 +121,14 @@ def _draw_layers(rng: Generator, side: int, longest: float, blurred: bool) -> tu
         return Motion.draw(rng, side, min(length, 36) if varying else length, varying)
 
     def soft(varying: bool) -> Defocus:
-        radii = [log_uniform(rng, 0.8, 9), rng.uniform(2, 10), rng.uniform(10, 24)]
-        return Defocus.draw(rng, side, rng.choice(radii, p=[0.6, 0.4, 0] if blurred else [0.72, 0.25, 0.03]), varying)
+        radius = log_uniform(rng, 1, longest / 2.3) if rng.random() < 0.85 else rng.uniform(2, longest / 2.3)
+        return Defocus.draw(rng, side, radius, varying)
 
     def crisp() -> Defocus | None:
         return Defocus.draw(rng, side, rng.uniform(0.5, 1.2), False) if rng.random() < 0.3 else None
 
-    kinds = {"shake": (0.04, 0.42), "flow": (0.14, 0.24), "subject": (0.08, 0.08), "missed": (0.33, 0.15)}
-    kinds |= {"depth": (0.26, 0.05), "both": (0.02, 0.05), "sharp": (0.13, 0.01)}
+    kinds = {"shake": (0.04, 0.3), "flow": (0.18, 0.24), "subject": (0.08, 0.16), "missed": (0.26, 0.12)}
+    kinds |= {"depth": (0.33, 0.11), "both": (0.02, 0.05), "sharp": (0.09, 0.02)}
     either = bool(rng.random() < 0.5)
     match rng.choice(list(kinds), p=[shares[blurred] for shares in kinds.values()]):
         case "shake":
@@ -161,8 +165,8 @@ def _scene(rng: Generator, pictures: Sequence[np.ndarray], side: int, margin: in
             values = specimen(rng, pictures, side)[..., None] * rng.uniform(0.4, 1, 3).astype(np.float32)
     values = np.pad(np.clip(values, 0, 1, dtype=np.float32), [(margin, margin)] * 2 + [(0, 0)], "symmetric")
     # No lens resolves every pixel, and a photo that is only as soft as that needs nothing done.
-    softened = cv2.GaussianBlur(values, (0, 0), rng.uniform(0.3, 0.65)) if rng.random() < 0.45 else values
-    return softened, _detail(values, plain=1)
+    softened = cv2.GaussianBlur(values, (0, 0), rng.uniform(0.3, 0.6)) if rng.random() < 0.5 else values
+    return softened, _detail(values, plain=0.5)
 
 
 def _detail(values: np.ndarray, plain: float = 0.0) -> np.ndarray:
@@ -188,8 +192,23 @@ def _lit(rng: Generator, camera: Camera, values: np.ndarray, exposure: float) ->
 
 
 def _silhouette(rng: Generator, side: int) -> np.ndarray:
+    """How much of each pixel a nearer layer covers: bodies, or thin things such as railings, wire and twigs."""
+    return (_bars if rng.random() < 0.3 else _bodies)(rng, side)[..., None]
+
+
+def _bars(rng: Generator, side: int) -> np.ndarray:
+    places, cover = np.indices((side, side), np.float32), np.zeros((side, side), np.float32)
+    for _ in range(rng.integers(1, 3)):
+        angle, spacing = rng.uniform(0, np.pi), log_uniform(rng, 20, 160)
+        across = np.tensordot([np.cos(angle), np.sin(angle)], places, 1) + rng.uniform(0, 6) * smooth_field(
+            rng, side, 3
+        )
+        distance = np.abs((across + rng.uniform(0, spacing)) % spacing - spacing / 2)
+        cover = np.maximum(cover, np.clip(spacing * log_uniform(rng, 0.03, 0.2) + 0.5 - distance, 0, 1))
+    return cover.astype(np.float32)
+
+
+def _bodies(rng: Generator, side: int) -> np.ndarray:
     outline = smooth_field(rng, side, 2 + side // 100) + rng.uniform(0, 0.3) * smooth_field(rng, side, side // 12)
     outline -= np.quantile(outline[::4, ::4], rng.uniform(0.4, 0.85))
-    return np.clip(0.5 + outline / (np.linalg.norm(np.gradient(outline), axis=0) + 1e-6), 0, 1, dtype=np.float32)[
-        ..., None
-    ]
+    return np.clip(0.5 + outline / (np.linalg.norm(np.gradient(outline), axis=0) + 1e-6), 0, 1, dtype=np.float32)

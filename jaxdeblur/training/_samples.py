@@ -7,7 +7,6 @@ import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.fft
@@ -30,8 +29,8 @@ _KINDS = {
     exposures.plain: (0.8, 0.78),
     exposures.camera: (0.01, 0.17),
     exposures.contrasty: (0.02, 0.01),
-    exposures.fluorescence: (0.08, 0.02),
-    exposures.sky: (0.09, 0.02),
+    exposures.fluorescence: (0.07, 0.02),
+    exposures.sky: (0.1, 0.02),
 }
 
 
@@ -72,10 +71,6 @@ class Sample(NamedTuple):
         return 10 * jnp.log10(squares.mean() + self.tolerance * observation.noise)
 
 
-def stack(samples: Sequence[Sample]) -> Sample:
-    return jax.tree.map(lambda *leaves: np.array(leaves, np.float32), *samples)
-
-
 def random_psf(rng: Generator, largest: int) -> np.ndarray:
     """Shake, a line, a disc or a Gaussian, of up to `largest` pixels."""
     size = rng.uniform(largest / 3.5, largest) if rng.random() < 0.8 else log_uniform(rng, 1, largest)
@@ -97,7 +92,7 @@ def draw_sample(rng: Generator, pictures: Sequence[np.ndarray], side: int, chann
     scientific = expose in (exposures.fluorescence, exposures.sky)
     kernel = (optical_psf if rng.random() < (0.8 if scientific else 0.02) else random_psf)(rng, largest_psf)
     psf = resized(kernel, (side, side))
-    misjudged = rng.random() < {exposures.camera: 0.7, exposures.sky: 0.35}.get(expose, 0.15)
+    misjudged = rng.random() < {exposures.camera: 0.7, exposures.sky: 0.35}.get(expose, 0.19)
 
     def blur(scene: np.ndarray) -> np.ndarray:
         clean = _blur(scene, psf)
@@ -115,7 +110,7 @@ def draw_sample(rng: Generator, pictures: Sequence[np.ndarray], side: int, chann
     sample = _framed(rng, exposure, flaws.misjudged(rng, psf) if misjudged else psf, kernel.shape)
     # `deblur` allows for a good PSF's errors unless it is told the noise, and for more in a PSF that it estimated.
     psf_error = PSF_ERROR * (log_uniform(rng, 0.9, 4) if misjudged and rng.random() < 0.4 else rng.random() < 0.75)
-    if exposure.guidable and rng.random() < 0.4:
+    if exposure.guidable and rng.random() < 0.45:
         stranger = scenes.photo(rng, pictures, side).mean(-1) + sample.sharp.min()
         guide, guide_mask = flaws.imperfect_guide(
             rng, sample.sharp.mean(-1, dtype=np.float32), stranger.astype(np.float32)

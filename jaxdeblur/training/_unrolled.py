@@ -10,8 +10,8 @@ from jaxtyping import Array
 
 from ..priors import Guide
 from ..solvers import Unrolled, UnrolledNetwork
-from ._loop import Progress, fit, muon
-from ._samples import Sample, draw_sample, stack
+from ._loop import Progress, fit, muon, stacked
+from ._samples import Sample, draw_sample
 
 # (side, longest PSF, grey crops, colour crops). Every seventh step is for long blurs, which need larger crops.
 _USUAL, _WIDE = (64, 31, 6, 2), (108, 75, 2, 0)
@@ -41,7 +41,7 @@ def train_unrolled(
             for channels, count in zip((1, 3), counts, strict=True)
             if count
         ]
-        return tuple(stack(group) for group in groups)
+        return tuple(stacked(group) for group in groups)
 
     run = f"unrolled, {len(pictures)} pictures, seed {seed}, rate {rate}, {add_blocks} more blocks"
     optimiser = muon(rate, steps)

@@ -12,6 +12,7 @@ from skimage import registration
 
 import jaxdeblur
 from jaxdeblur import estimation
+from jaxdeblur.priors import Judgement
 from tests.estimation.test_blind import KERNEL, likeness
 from tests.scenes import observe, psnr, scene
 
@@ -124,7 +125,6 @@ def test_missing_pixels_and_bars_come_through_the_network():
 def test_windows_cover_a_picture_and_blend_back_into_it(seed):
     rng = np.random.default_rng(seed)
     picture = rng.random((*rng.integers(20, 900, 2), 1), np.float32)
-    parts = [
-        (box, picture[box], estimation.feather(box, picture.shape, 32)) for box in estimation.boxes(picture.shape, 32)
-    ]
+    judgement = Judgement(*rng.normal(0, 3, (6, 32, 32)).astype(np.float32))
+    parts = [(box, estimation.Opinion(picture[box], judgement)) for box in estimation.boxes(picture.shape, 32)]
     np.testing.assert_allclose(estimation.blend(picture.shape, parts), picture, atol=1e-6)
