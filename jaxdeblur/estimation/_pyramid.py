@@ -26,7 +26,7 @@ _ROUNDS, _LATE_ROUNDS = 10, 6
 _FIRST_COST, _LAST_COST = 8e-3, 8e-4
 """λ, the cost of an edge: high at first, so that only the boldest edges steer the kernel."""
 _TO_EDGES = Fit(ridge=24.0, smoothness=3.5, uncertainty=0.07)
-_REFINEMENTS = 2
+_REFINEMENTS, _LATE_REFINEMENTS = 2, 1
 _TO_RESTORATION = Fit(ridge=4.0, smoothness=1.0, significance=1.5, whitening=0.4, uncertainty=0.2)
 
 
@@ -48,7 +48,7 @@ class Level(NamedTuple):
         """L0 edges are sharper than real ones, which leaves the kernel too thick. A real restoration thins it."""
         # The solver is told of enough noise that it cannot bend to the kernel's errors.
         kernel, told = self.kernel, np.asarray(3 * max(self.noise, 0.01), np.float32)
-        for _ in range(_REFINEMENTS):
+        for _ in range(_REFINEMENTS if len(self.window) <= _LEVELS[_USUAL][1] else _LATE_REFINEMENTS):
             sharp = restore_window(solver, self.window, kernel, told)
             fit = _TO_RESTORATION.at(self.noise)
             kernel = pruned(fit_to_sharp(self.window, sharp, np.ones_like(self.window), kernel, fit))
@@ -59,7 +59,8 @@ def settle(photo: Photo, psf: np.ndarray, centre: Place | None = None) -> Level:
     """Let a rough `psf` move on. About a given `centre` it is never shifted: that would tear the picture."""
     needed = 1.15 * extent(psf, 0.98) + 2
     small = centre is not None or max(photo.pixels.shape) < 1.2 * _LEVELS[_USUAL][1]
-    width, side = _LEVELS[_USUAL if small and needed < 1.5 * _LEVELS[_USUAL][0] else -1]
+    fits = [sides for sides in _LEVELS[_USUAL + (not small) :] if needed < 1.5 * sides[0]]
+    width, side = (*fits, _LEVELS[-1])[0]
     factor = max(needed / width, 1)
     view = photo.reduced(factor)
     window = view.window(view.best_place(side) if centre is None else (centre[0] / factor, centre[1] / factor), side)

@@ -16,6 +16,7 @@ _SURE = 0.7
 """The probability from which a cell counts as of one kind."""
 _DEPTH_OF_FIELD = 0.25
 """So much of a photo that is sharp, beside as much that is out of focus, is the work of a wide aperture."""
+_NONE = 0.01
 _MEASURABLE = 7.0
 """The network underrates blurs that are much larger, so from this size on they are read again on a smaller copy."""
 
@@ -49,11 +50,17 @@ class _Cells(NamedTuple):
 def read_blur(network: DirectNetwork, shown: np.ndarray) -> Reading:
     factor = float(np.clip(max(shown.shape[:2]) / _VIEWED, 1, 3))
     view = shrunk_by(shown, factor)
-    cells = _read(network, view, _MOST_WINDOWS)
-    size, (sharp, moved, defocused) = factor * cells.size(), cells.shares()
-    for halving in range(int(np.log2(max(min(view.shape[:2]) / 48, 1)))):
+    halvings = int(np.log2(max(min(view.shape[:2]) / 48, 1)))
+    halved = _read(network, shrunk_by(view, 2), 4) if halvings else None
+    # What is blurred throughout at half its size has nothing sharp at its own.
+    if halved is not None and halved.blurred() and halved.shares()[0] < _NONE and halved.size() > _MEASURABLE / 2:
+        size, (sharp, moved, defocused) = 2 * factor * halved.size(), halved.shares()
+    else:
+        cells = _read(network, view, _MOST_WINDOWS)
+        size, (sharp, moved, defocused) = factor * cells.size(), cells.shares()
+    for halving in range(halvings):
         view, factor = shrunk_by(view, 2), 2 * factor
-        cells = _read(network, view, 1 if halving else 4)
+        cells = _read(network, view, 1) if halving or halved is None else halved
         shares = cells.shares()
         # At half the size a subject that is only nearly sharp stands out from a soft ground, and a steep trail gives
         # itself away.
