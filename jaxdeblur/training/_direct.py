@@ -1,7 +1,7 @@
 """Training the direct network to finish photos and to judge them."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,10 +21,21 @@ from ._loop import Progress, fit, muon, stacked
 from ._photos import shoot
 from ._scenes import log_uniform
 
-# (side, crops with a kernel's restoration, crops with none, shots that are seen at two sizes).
-# Larger crops show longer blurs, and less of their own borders.
-_USUAL, _WIDE = (80, 3, 2, 3), (128, 2, 1, 1)
-_WHOLE, _CROPS_A_SHOT = 80 * COARSER, 2
+
+class Layout(NamedTuple):
+    """Of a batch. Larger crops show longer blurs, and less of their own borders."""
+
+    side: int
+    restored: int
+    """Crops with a kernel's restoration."""
+    plain: int
+    whole: int
+    """Shots that are seen at two sizes."""
+    crops_a_shot: int = 2
+
+
+_USUAL, _WIDE = Layout(80, 3, 2, 3), Layout(128, 2, 1, 1)
+_WHOLE = 80 * COARSER
 _STEPS_AN_ATTEMPT = 5
 """An attempt costs as much as two steps, so each is used for several crops."""
 _SHARP, _BLURRED = 2.0, 4.0
@@ -58,16 +69,22 @@ def train_direct(
 
     def batch(step: int) -> _Batch:
         rng, devices = np.random.default_rng([seed, step]), jax.local_device_count()
-        side, *counts = _WIDE if step % 5 == 4 else _USUAL
-        restored, plain, whole = (range(count * devices) for count in counts)
+        side, *counts, crops_a_shot = _WIDE if step % 5 == 4 else _USUAL
+        layout = Layout(side, *(count * devices for count in counts), crops_a_shot=crops_a_shot)
         known = 1 + max(step, 3 * steps // 4) // _STEPS_AN_ATTEMPT
-        crops = [_crop(rng, stored(int(rng.integers(known))), side) for _ in restored]
-        crops += [Attempt.none(shoot(rng, pictures, side, side / 3.6)) for _ in plain]
-        shots = [_at_two_sizes(rng, Attempt.none(shoot(rng, pictures, _WHOLE, _WHOLE / 4.4)), side) for _ in whole]
-        return _Batch(stacked(crops), *stacked(shots))
+        return draw_batch(rng, pictures, lambda: stored(int(rng.integers(known))), layout)
 
     run, checkpoint = f"direct, {len(pictures)} pictures, seed {seed}, rate {rate}", checkpoints / "direct.npz"
-    return fit(network, _loss, batch, muon(rate, steps), steps=steps, checkpoint=checkpoint, run=run, progress=progress)
+    return fit(network, loss, batch, muon(rate, steps), steps=steps, checkpoint=checkpoint, run=run, progress=progress)
+
+
+def draw_batch(
+    rng: Generator, pictures: Sequence[np.ndarray], any_attempt: Callable[[], np.ndarray], layout: Layout
+) -> _Batch:
+    crops = [_crop(rng, any_attempt(), layout.side) for _ in range(layout.restored)]
+    crops += [Attempt.none(shoot(rng, pictures, layout.side, layout.side / 3.6)) for _ in range(layout.plain)]
+    shots = [Attempt.none(shoot(rng, pictures, _WHOLE, _WHOLE / 4.4)) for _ in range(layout.whole)]
+    return _Batch(stacked(crops), *stacked([_at_two_sizes(rng, shot, layout) for shot in shots]))
 
 
 def stored_attempt(pictures: Sequence[np.ndarray], folder: Path, seed: int, number: int) -> np.ndarray:
@@ -98,15 +115,15 @@ def _crop(rng: Generator, planes: np.ndarray, side: int) -> Attempt:
     return Attempt(photo[..., order], restoration[..., order], sharp[..., order], sizes, focus[0, 0, 0])
 
 
-def _at_two_sizes(rng: Generator, whole: Attempt, side: int) -> tuple[Attempt, Attempt, np.ndarray]:
+def _at_two_sizes(rng: Generator, whole: Attempt, layout: Layout) -> tuple[Attempt, Attempt, np.ndarray]:
     photo, _, sharp, sizes = (shrunk_by(np.array(plane, np.float32), COARSER) for plane in whole[:4])
     small = Attempt(photo, photo, sharp, sizes / [COARSER, COARSER, 1], whole.focus)
-    corners = rng.integers(_WHOLE - side + 1, size=(_CROPS_A_SHOT, 2))
-    boxes = [np.s_[top : top + side, left : left + side] for top, left in corners]
+    corners = rng.integers(_WHOLE - layout.side + 1, size=(layout.crops_a_shot, 2))
+    boxes = [np.s_[top : top + layout.side, left : left + layout.side] for top, left in corners]
     return small, stacked([Attempt(*(plane[box] for plane in whole[:4]), whole.focus) for box in boxes]), corners
 
 
-def _loss(network: DirectNetwork, batch: _Batch) -> Array:
+def loss(network: DirectNetwork, batch: _Batch) -> Array:
     of_each = jax.vmap(functools.partial(_finished_with_loss, network))
     finished, first = of_each(batch.small)
     changes = jax.image.resize(finished - batch.small.photo, (len(finished), _WHOLE, _WHOLE, 3), "cubic")

@@ -152,11 +152,15 @@ def _draw_layers(rng: Generator, side: int, longest: float, blurred: bool) -> tu
 
 def _scene(rng: Generator, pictures: Sequence[np.ndarray], side: int, margin: int) -> tuple[np.ndarray, np.ndarray]:
     """Displayed values, mirrored into the margin, and where they have fine detail of their own."""
-    match rng.choice(["photo", "text", "graphics", "specimen"], p=[0.895, 0.07, 0.02, 0.015]):
+    match rng.choice(["photo", "panels", "text", "graphics", "specimen"], p=[0.8, 0.1, 0.065, 0.02, 0.015]):
         case "photo":
             # Many sharp photos have soft backgrounds, which would teach that blur is there to stay.
-            values = max((scenes.crop(rng, pictures, side, 0.8) for _ in range(2)), key=lambda c: _detail(c).mean())
+            crops = [scenes.crop(rng, pictures, side, 0.8) for _ in range(1 + (rng.random() < 0.7))]
+            values = max(crops, key=lambda crop: _detail(crop).mean())
             values = scenes.recoloured(rng, values) if rng.random() < 0.15 else values
+            values = values * scenes.shading(rng, side) if rng.random() < 0.3 else values
+        case "panels":
+            values = scenes.panels(rng, pictures, side)
         case "text":
             values = scenes.text(rng, side, tallest=50) * np.float32(rng.uniform(0.5, 0.8))
         case "graphics":

@@ -82,6 +82,35 @@ def graphics(rng: Generator, side: int) -> np.ndarray:
     return cv2.resize(canvas, (side, side), interpolation=cv2.INTER_AREA) / np.float32(255)
 
 
+def panels(rng: Generator, pictures: Sequence[np.ndarray], side: int) -> np.ndarray:
+    """Doors, shelves and walls: long parallel edges with little between them, which look like motion and are not."""
+    fine, detail = 3 * side, crop(rng, pictures, side, 0.8)
+    places = np.indices((fine, fine), np.float32)
+
+    def bands(angle: float, spacing: float) -> np.ndarray:
+        ends = np.cumsum(3 * np.exp(rng.normal(np.log(spacing), 1, 4 * side)) + 3) - 1.5 * fine
+        colours = detail[tuple(rng.integers(side, size=(2, len(ends) + 1)))]
+        colours = colours * np.exp(rng.normal(0, 0.35, (len(colours), 1)), dtype=np.float32)
+        across = np.float32(np.cos(angle)) * places[0] + np.float32(np.sin(angle)) * places[1]
+        return colours[np.searchsorted(ends, np.arange(-2 * fine, 2 * fine))][(across + 2 * fine).astype(int)]
+
+    angle = rng.choice([rng.normal(0, 0.05), rng.normal(np.pi / 2, 0.05), rng.uniform(0, np.pi)])
+    canvas = bands(angle, log_uniform(rng, 4, 30))
+    if rng.random() < 0.6:
+        crossing = bands(angle + rng.normal(np.pi / 2, 0.3), log_uniform(rng, 10, 80))
+        canvas = np.where(canvas[..., 1:2] > np.quantile(canvas[::9, ::9, 1], rng.uniform(0.3, 0.8)), canvas, crossing)
+    canvas = cv2.resize(canvas, (side, side), interpolation=cv2.INTER_AREA) * shading(rng, side)
+    grain = np.float32(log_uniform(rng, 0.02, 0.5)) * (detail - cv2.blur(detail, (15, 15)))
+    things = np.clip(30 * (smooth_field(rng, side, 2 + side // 40) - rng.uniform(0.6, 2.5)), 0, 1)[..., None]
+    return canvas + grain + things * (detail - canvas)
+
+
+def shading(rng: Generator, side: int) -> np.ndarray:
+    """Factors for soft shadows, and for the light on curved things. A sharp picture has them too."""
+    field = smooth_field(rng, side, 2 + int(side / log_uniform(rng, 14, 90)))
+    return np.exp(np.float32(rng.uniform(0.05, 0.4)) * (np.tanh(field) - 0.6))[..., None]
+
+
 def lights(rng: Generator, side: int, fluxes: np.ndarray, width: float) -> np.ndarray:
     """Round sources of the given total `fluxes` on black, Gaussian of deviation `width`, anywhere within a pixel."""
     places = rng.uniform(0, side - 1, (2, len(fluxes), 1))

@@ -2,19 +2,29 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
+from numpy.random import Generator
 
 from ..priors import Guide
 from ..solvers import Unrolled, UnrolledNetwork
 from ._loop import Progress, fit, muon, stacked
 from ._samples import Sample, draw_sample
 
-# (side, longest PSF, grey crops, colour crops). Every seventh step is for long blurs, which need larger crops.
-_USUAL, _WIDE = (64, 31, 6, 2), (108, 75, 2, 0)
+
+class Crops(NamedTuple):
+    count: int
+    side: int
+    channels: int
+    longest_psf: int
+
+
+# Every seventh step is for long blurs, which need larger crops.
+_USUAL, _WIDE = (Crops(5, 64, 1, 31), Crops(3, 64, 3, 31)), (Crops(2, 108, 1, 75),)
 
 
 def train_unrolled(
@@ -34,21 +44,20 @@ def train_unrolled(
     rate = rate or (6e-3 if start is None else 3e-4)
 
     def batch(step: int) -> tuple[Sample, ...]:
-        rng = np.random.default_rng([seed, step])
-        side, longest, *counts = _WIDE if step % 7 == 6 else _USUAL
-        groups = [
-            [draw_sample(rng, pictures, side, channels, longest) for _ in range(count * jax.local_device_count())]
-            for channels, count in zip((1, 3), counts, strict=True)
-            if count
-        ]
-        return tuple(stacked(group) for group in groups)
+        groups = _WIDE if step % 7 == 6 else _USUAL
+        groups = [crops._replace(count=crops.count * jax.local_device_count()) for crops in groups]
+        return draw_batch(np.random.default_rng([seed, step]), pictures, groups)
 
     run = f"unrolled, {len(pictures)} pictures, seed {seed}, rate {rate}, {add_blocks} more blocks"
     optimiser = muon(rate, steps)
-    return fit(network, _loss, batch, optimiser, steps=steps, checkpoint=checkpoint, run=run, progress=progress)
+    return fit(network, loss, batch, optimiser, steps=steps, checkpoint=checkpoint, run=run, progress=progress)
 
 
-def _loss(network: UnrolledNetwork, groups: tuple[Sample, ...]) -> Array:
+def draw_batch(rng: Generator, pictures: Sequence[np.ndarray], groups: Sequence[Crops]) -> tuple[Sample, ...]:
+    return tuple(stacked([draw_sample(rng, pictures, *shape) for _ in range(count)]) for count, *shape in groups)
+
+
+def loss(network: UnrolledNetwork, groups: tuple[Sample, ...]) -> Array:
     def decibels(sample: Sample) -> Array:
         observation = sample.observation()
         guide = Guide(jnp.asarray(sample.guide), jnp.asarray(sample.guide_mask))

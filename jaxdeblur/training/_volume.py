@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.fft
+import scipy.ndimage
 from jaxtyping import Array
 from numpy.random import Generator
 
@@ -21,8 +22,8 @@ from ._loop import Progress, fit, muon, stacked
 from ._scenes import log_uniform
 from ._volume_specimens import volume_specimen
 
-_GRID, _CROPS = (30, 36, 36), 3
-_MICROSCOPES = 160
+_GRID, _CROPS = (40, 48, 48), 2
+_MICROSCOPES = 600
 
 
 class _Sample(NamedTuple):
@@ -48,11 +49,14 @@ def train_volume(
     rate = rate or (8e-3 if start is None else 2e-3)
 
     def batch(step: int) -> _Sample:
-        rng = np.random.default_rng([seed, step])
-        return stacked([_draw_sample(rng) for _ in range(_CROPS * jax.local_device_count())])
+        return draw_batch(np.random.default_rng([seed, step]), _CROPS * jax.local_device_count())
 
     run = f"volume, seed {seed}, rate {rate}"
-    return fit(network, _loss, batch, muon(rate, steps), steps=steps, checkpoint=checkpoint, run=run, progress=progress)
+    return fit(network, loss, batch, muon(rate, steps), steps=steps, checkpoint=checkpoint, run=run, progress=progress)
+
+
+def draw_batch(rng: Generator, count: int) -> _Sample:
+    return stacked([_draw_sample(rng) for _ in range(count)])
 
 
 @functools.cache
@@ -76,7 +80,9 @@ def _microscope(number: int) -> tuple[float, np.ndarray, np.ndarray]:
     if index > 1.4 and rng.random() < 0.5:
         actual |= {"sample_index": rng.uniform(1.37, 1.48), "depth": rng.uniform(1, 8)}
     kernels = (shapes.microscope((plane, pixel, pixel), **optics, **own) for own in (actual, {"na": aperture}))
-    true, assumed = (resized(kernel, _GRID) for kernel in kernels)
+    # PSFs come at any size, and a smaller one leaves less haze.
+    sides = _GRID if rng.random() < 0.6 else tuple(int(side * rng.uniform(0.4, 0.9)) | 1 for side in _GRID)
+    true, assumed = (resized(resized(kernel, sides), _GRID) for kernel in kernels)
     return float(np.clip(plane / pixel, 1, 3)), true / true.sum(), assumed / assumed.sum()
 
 
@@ -101,13 +107,16 @@ def _draw_sample(rng: Generator) -> _Sample:
         noise, black = Noise(read=np.sqrt(noise.variance(median) + 1e-8)), low
     scale, inside = max(high - low, 1 / photons) * log_uniform(rng, 0.4, 2), np.ones(_GRID, np.float32)
     for axis, chance in enumerate((0.85, 0.3, 0.3)):
-        np.moveaxis(inside, axis, 0)[: rng.integers(6, 13) * (rng.random() < chance)] = 0
+        np.moveaxis(inside, axis, 0)[: rng.integers(7, 19) * (rng.random() < chance)] = 0
     kernel = assumed if rng.random() < 0.2 else psf
+    if rng.random() < 0.1:
+        # A measured PSF is blurred by its bead, and a computed one may leave out the width of a pixel.
+        kernel = np.maximum(kernel + rng.uniform(-0.5, 0.7) * (scipy.ndimage.gaussian_filter(kernel, 0.6) - kernel), 0)
     blurry, black, scene = ((values - median) / scale for values in (blurry, black, scene))
     return _Sample(blurry, kernel, inside, noise.in_units(median, scale), black, scene)
 
 
-def _loss(network: VolumeNetwork, samples: _Sample) -> Array:
+def loss(network: VolumeNetwork, samples: _Sample) -> Array:
     def decibels(sample: _Sample) -> Array:
         known = {"noise": sample.noise, "black": sample.black, "psf_error": VOLUME_PSF_ERROR}
         observation = Observation(sample.blurry, VolumePSF(sample.psf), weight=sample.inside, periodic=True, **known)

@@ -50,17 +50,19 @@ class _Stage:
 
 
 def volume_specimen(rng: Generator, shape: Shape, spacing: float) -> np.ndarray:
-    """Bodies, filaments, puncta or tissue, alone or together, with the brightest parts near 1."""
-    stage, makers = _Stage(rng, shape, spacing), (_bodies, _filaments, _puncta, _tissue)
-    chosen = rng.choice(4, int(rng.choice([1, 2, 3], p=[0.45, 0.33, 0.22])), p=[0.38, 0.22, 0.2, 0.2])
+    """Bodies, filaments, puncta, tissue or vessels, alone or together, with the brightest parts near 1."""
+    stage, makers = _Stage(rng, shape, spacing), (_bodies, _filaments, _puncta, _tissue, _vessels)
+    chosen = rng.choice(5, int(rng.choice([1, 2, 3], p=[0.5, 0.3, 0.2])), p=[0.35, 0.2, 0.17, 0.2, 0.08])
     parts = [makers[n](stage) for n in chosen]
     scene = np.sum([part / (part.max() + 1e-6) * log_uniform(rng, 0.15, 1) for part in parts], 0, np.float32)
     if rng.random() < 0.55:
         # An empty margin round a specimen is what tells the depth of its haze.
         outline = stage.field(10)
         scene *= np.clip(4 * (outline - np.quantile(outline[::2, ::2, ::2], rng.uniform(0.3, 0.85))), 1e-4, 1)
-    if rng.random() < 0.5:
-        scene = stage.softened(scene, log_uniform(rng, 0.4, 1.4))
+    if rng.random() < 0.55:
+        # A thick specimen scatters light, and is softer along the axis than across it.
+        stretched = _Stage(rng, shape, spacing / rng.choice([1, rng.uniform(1, 3)]))
+        scene = stretched.softened(scene, log_uniform(rng, 0.4, 1.6))
     if rng.random() < 0.3:
         scene += log_uniform(rng, 0.05, 1) * stage.softened(scene, log_uniform(rng, 2, 8))
     if rng.random() < 0.35:
@@ -91,7 +93,19 @@ def _bodies(stage: _Stage) -> np.ndarray:
 
 
 def _filaments(stage: _Stage) -> np.ndarray:
-    rng, count, length = stage.rng, int(log_uniform(stage.rng, 1, 20)), 120
+    return stage.softened(_curves(stage, int(log_uniform(stage.rng, 1, 30))), log_uniform(stage.rng, 0.3, 1.8))
+
+
+def _vessels(stage: _Stage) -> np.ndarray:
+    """Capillaries, neurites and rods, filled or with only their walls stained."""
+    radius = log_uniform(stage.rng, 1, 4)
+    nearness = stage.softened(_curves(stage, int(log_uniform(stage.rng, 1, 6))), radius)
+    inside = np.clip(0.5 + 2 * radius * (nearness / nearness.max() - 0.4), 0, 1)
+    return inside if stage.rng.random() < 0.5 else inside * (1.05 - inside)
+
+
+def _curves(stage: _Stage, count: int) -> np.ndarray:
+    rng, length = stage.rng, 120
     headings = rng.standard_normal((count, 1, 3)) * log_uniform(rng, 0.2, 3) + rng.standard_normal(3)
     headings /= np.linalg.norm(headings, axis=2, keepdims=True)
     headings = headings + np.cumsum(rng.normal(0, log_uniform(rng, 0.01, 0.15), (count, length, 3)), 1)
@@ -99,11 +113,11 @@ def _filaments(stage: _Stage) -> np.ndarray:
     headings[..., 0] *= log_uniform(rng, 0.15, 1)
     places = stage.anywhere(count)[:, None] + np.cumsum(0.5 * headings / np.linalg.norm(headings, axis=2)[..., None], 1)
     amounts = np.exp(rng.normal(0, 0.4, (count, 1))) * (np.arange(length) < rng.uniform(30, 200, (count, 1)))
-    return stage.softened(stage.splat(places.reshape(-1, 3), amounts.ravel()), log_uniform(rng, 0.3, 1.8))
+    return stage.splat(places.reshape(-1, 3), amounts.ravel())
 
 
 def _puncta(stage: _Stage) -> np.ndarray:
-    count = int(log_uniform(stage.rng, 2, 150))
+    count = int(log_uniform(stage.rng, 2, 300))
     points = stage.splat(stage.anywhere(count), np.exp(stage.rng.normal(0, 0.6, count)))
     return stage.softened(points, log_uniform(stage.rng, 0.3, 2))
 
