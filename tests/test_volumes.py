@@ -135,7 +135,7 @@ def test_a_hot_pixel_and_missing_voxels_leave_no_mark():
 def test_tiles_leave_no_seam(monkeypatch):
     counts, truth = (np.concatenate([volume, volume[..., ::-1]], 2) for volume in stack())
     whole, ticks = restore(counts).image, []
-    monkeypatch.setattr(_volumes, "_MOST_VOXELS", 250_000)
+    monkeypatch.setattr(_volumes, "_MOST_VOXELS", 200_000)
     tiled = restore(counts, progress=lambda *tick: ticks.append(tick)).image
     assert ticks[-1] == (2, 2)
     assert psnr(tiled, truth) > psnr(whole, truth) - 0.1

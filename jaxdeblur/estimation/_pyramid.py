@@ -21,7 +21,7 @@ _WIDE_LEVELS = ((89, 712), (127, 1026))
 """For blur that outgrows the last level before the photo is at full size."""
 _MOST_STEPS = 11
 """Of √2, from the coarsest level to full size. This bounds the blur at 63 · 2^2.5 pixels."""
-_ROUNDS, _LATE_ROUNDS = 10, 6
+_ROUNDS, _LATE_ROUNDS = 10, 5
 """Past the usual level the kernel only gains detail, and a round costs as much as a whole level before it."""
 _FIRST_COST, _LAST_COST = 8e-3, 8e-4
 """λ, the cost of an edge: high at first, so that only the boldest edges steer the kernel."""
@@ -58,14 +58,13 @@ class Level(NamedTuple):
 def settle(photo: Photo, psf: np.ndarray, centre: Place | None = None) -> Level:
     """Let a rough `psf` move on. About a given `centre` it is never shifted: that would tear the picture."""
     needed = 1.15 * extent(psf, 0.98) + 2
-    small = centre is not None or max(photo.pixels.shape) < 1.2 * _LEVELS[_USUAL][1]
-    fits = [sides for sides in _LEVELS[_USUAL + (not small) :] if needed < 1.5 * sides[0]]
+    fits = [sides for sides in _LEVELS[_USUAL:] if needed < 1.5 * sides[0]]
     width, side = (*fits, _LEVELS[-1])[0]
     factor = max(needed / width, 1)
     view = photo.reduced(factor)
     window = view.window(view.best_place(side) if centre is None else (centre[0] / factor, centre[1] / factor), side)
     # Only bold edges can pull the kernel far, so it goes through some of the higher costs again.
-    costs = np.geomspace(_FIRST_COST / (3 if centre is None else 1), _LAST_COST, _ROUNDS)
+    costs = np.geomspace(_FIRST_COST / (3 if centre is None else 1), _LAST_COST, _LATE_ROUNDS)
     kernel, _ = _alternate(window, view.noise, rescaled(psf, 1 / factor, width), costs, recentre=centre is None)
     return Level(pruned(kernel), window, view.noise, factor)
 
@@ -86,7 +85,10 @@ def climb(photo: Photo, size: int | None = None) -> Level:
     level = Level(np.ones((1, 1), np.float32), photo.pixels, photo.noise, 1)
     for index, view in enumerate(reversed(views)):
         needed = 2**0.5 * extent(level.kernel, 0.97) + 4
-        choices = _LEVELS[index:] or [sides for sides in (_LEVELS[-1], *_WIDE_LEVELS) if sides[0] >= needed]
+        # Past the usual level the blur's size is known, and a small kernel needs no large window until the last.
+        least = min(index, _USUAL + (index == steps))
+        roomy = [sides for sides in _LEVELS[least : index + 1] if sides[0] >= 1.2 * needed]
+        choices = [*roomy, *_LEVELS[index:], *(sides for sides in (_LEVELS[-1], *_WIDE_LEVELS) if sides[0] >= needed)]
         if not choices:
             break
         width, side = choices[0]

@@ -119,7 +119,12 @@ def find_blur(
         return ALREADY_SHARP
     focus = kind != "motion" and not subject
     proposer = Proposer(shown, reading, size)
-    blur = _best(proposer, network, display.gammas, "motion" if subject else kind, focus, needs_kernel)
+    # What is sharp in one place and moved in another has no one kernel.
+    blur = (
+        Candidate.none(display.gammas[-1])
+        if subject and not needs_kernel
+        else _best(proposer, network, display.gammas, "motion" if subject else kind, focus, needs_kernel)
+    )
     found = Finding(blur, display, focus, captions=bool(captions.any()), subject=subject)
     better = (
         _against_examples(display.through(problem, blur.gamma), proposer, blur, examples) if len(examples) else None
@@ -145,9 +150,9 @@ def _best(
         (proposer.reading.defocused > proposer.reading.moved) * min(proposer.reading.size, max(spans)) / 18,
         1,
     )
-    trials = Trials(proposer.shown, factor if factor > 1.15 else 1, network, choose(None), focus)
+    trials = Trials(_grey(proposer.shown), factor if factor > 1.15 else 1, network, choose(None), focus)
     # The network may do better on its own than with any one kernel.
-    candidates += [Candidate("", np.ones((1, 1), np.float32), gammas[-1])] * (not needs_kernel)
+    candidates += [Candidate.none(gammas[-1])] * (not needs_kernel)
     opinions = trials.opinions(candidates, trials.places[:1])
     leader = candidates[np.argmax(_scores(candidates, opinions))]
     if leader.level is None and leader.psf.size > 1:
@@ -161,6 +166,11 @@ def _best(
         np.argmax(_scores(finalists, [opinions[n] + more for n, more in zip(order, further, strict=True)]))
     ]
     return best if best.level is None else best._replace(psf=best.level.refined(choose(None)).psf)
+
+
+def _grey(shown: np.ndarray) -> np.ndarray:
+    """Green tells kernels apart in half the time that colour takes. A mix of channels would not follow the curve."""
+    return shown[..., 1:2] if shown.shape[2] == 3 else shown
 
 
 def _scores(candidates: Sequence[Candidate], opinions: Sequence[Sequence[estimation.Opinion]]) -> np.ndarray:
@@ -187,7 +197,7 @@ def find_response(problem: Problem) -> Problem:
     if len(display.gammas) == 1 or min(own.image.shape[:2]) < _SMALLEST_FOR_CURVE:
         return problem
     factor = max(estimation.extent(np.abs(kernel), 0.97) / (WIDEST - 6), 1)
-    trials = Trials(display.photo(own), factor, DirectNetwork.shipped(), choose(None), True)
+    trials = Trials(_grey(display.photo(own)), factor, DirectNetwork.shipped(), choose(None), True)
     candidates = [Candidate("given", kernel, gamma) for gamma in display.gammas]
     scores = _scores(candidates, trials.opinions(candidates, trials.places))
     return display.through(problem, display.gammas[np.argmax(scores)])

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable
 
 import numpy as np
@@ -11,6 +12,9 @@ from ..devices import overlapped
 from ..estimation import Photo, Reading, in_light, photo_of
 from ..optics import psf
 from ._trials import Candidate
+
+_ALIKE = 0.95
+"""Free-form kernels that correlate so well are one kernel, found twice."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,7 +49,12 @@ class Proposer:
         ]
         shapes = [self._trail, self._line] * moved + [self._discs] * defocused
         jobs += [functools.partial(shape, gammas[-1]) for shape in shapes]
-        return [candidate for found in overlapped(lambda job: job(), jobs) for candidate in found]
+        distinct: list[Candidate] = []
+        for candidate in itertools.chain.from_iterable(overlapped(lambda job: job(), jobs)):
+            rivals = [other.psf for other in distinct if other.gamma == candidate.gamma]
+            if candidate.level is None or all(estimation.likeness(candidate.psf, rival) < _ALIKE for rival in rivals):
+                distinct.append(candidate)
+        return distinct
 
     def _free_form(self, gamma: float, size: int | None, with_shape: bool) -> list[Candidate]:
         level = estimation.climb(self.photo(gamma), size)

@@ -55,7 +55,7 @@ def finish(
         restored = np.where(np.isfinite(photo), estimation.from_coarser(network, photo, focus), restored)
     shape, (boxes, opinions) = photo.shape, zip(*estimation.consult_all(network, photo, restored, focus), strict=True)
     seconds: list[tuple[Box, Opinion]] = []
-    if solver is not None and len(boxes) > 1:
+    if solver is not None and kernel.size > 1 and len(boxes) > 1:
         light = estimation.photo_of(photo, gamma)
 
         def try_own(box: Box) -> tuple[Box, Opinion]:

@@ -32,6 +32,11 @@ class Candidate(NamedTuple):
     level: estimation.Level | None = None
     """If the kernel is free in form, where it came from."""
 
+    @staticmethod
+    def none(gamma: float) -> "Candidate":
+        """For the network on its own."""
+        return Candidate("", np.ones((1, 1), np.float32), gamma)
+
 
 def try_kernel(shown: np.ndarray, kernel: np.ndarray, gamma: float, solver: AbstractSolver) -> np.ndarray:
     """The restoration of displayed values that fit in a window."""
