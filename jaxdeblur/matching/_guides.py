@@ -46,7 +46,7 @@ def align(
         if source is None:
             continue
         picture, warp = source
-        moved = _resample(picture, warp, cv2.INTER_LINEAR)
+        moved = _resample(picture, warp, cv2.INTER_LANCZOS4)
         flow = _optical_flow().calc(target, contrast_bytes(moved), None)  # pyright: ignore[reportCallIssue, reportArgumentType]
         shifted = places - places[0, 0] + flow.view(np.complex64)[..., 0]
         # Compose the two moves, so that the example is resampled only once.
@@ -62,7 +62,7 @@ def blend(
 ) -> tuple[Guide, np.ndarray]:
     """The guide, and each alignment's share in each of its pixels, where the photo bears it out."""
     errors = np.stack([alignment.error for alignment in alignments]) + np.float32(noise**2)
-    weights = np.stack([smoothed(weight, 1.5) for weight in (np.float32(noise**2) / errors) ** 4]) * np.isfinite(errors)
+    weights = np.stack([smoothed(weight, 1.5) for weight in (np.float32(noise**2) / errors) ** 6]) * np.isfinite(errors)
     total = weights.sum(0)
     shares = weights / np.maximum(total, 1e-30)
     image = np.where(
@@ -140,13 +140,14 @@ def _optical_flow() -> cv2.DISOpticalFlow:
     flow.setPatchSize(8)
     flow.setPatchStride(4)
     # A stiff flow, since a loose one bends the example's texture to fit the restoration's errors.
-    flow.setVariationalRefinementAlpha(50)
+    flow.setVariationalRefinementAlpha(70)
+    flow.setVariationalRefinementIterations(12)
     return flow
 
 
 def _in_tones_of(first: np.ndarray, image: np.ndarray, inside: np.ndarray) -> np.ndarray:
     """Fit a smooth gain and offset, at scales that the first restoration gets right."""
-    ours, theirs = (inside * (smoothed(picture, 1.0) - smoothed(picture, 4.0)) for picture in (first, image))
+    ours, theirs = (inside * (smoothed(picture, 1.5) - smoothed(picture, 5.0)) for picture in (first, image))
     overall = (np.sum(ours**2) / (np.sum(theirs**2) + 1e-12)) ** 0.5
     ridge = np.float32(2e-5)
     gain = (smoothed(ours * theirs, _TONE_WINDOW) + ridge * overall) / (smoothed(theirs**2, _TONE_WINDOW) + ridge)
@@ -161,4 +162,4 @@ def _local_error(image: np.ndarray, photo: np.ndarray, psf: np.ndarray) -> np.nd
     """The mean square misfit among the photo's pixels that each pixel of `image` sheds light on."""
     seen = np.isfinite(photo)
     misfit = np.where(seen, photo - cv2.filter2D(image, -1, psf[::-1, ::-1].copy()), 0)
-    return np.maximum(smoothed(cv2.filter2D(misfit**2, -1, psf), 4.0), 0)
+    return np.maximum(smoothed(cv2.filter2D(misfit**2, -1, psf), 6.0), 0)

@@ -24,6 +24,8 @@ _SHARP_EXAMPLE = 0.8
 """Edges no softer than this many pixels are sharp."""
 _SUBJECT, _MOVING = 0.04, 0.08
 """Of a photo's contrast: so much that is sharp is its subject, and then so much must have moved to need a look."""
+_CONVINCING = 3.5
+"""A kernel of which so many dB are expected is the right one, or close to it."""
 _FINALISTS, _CLOSE = 3, 1.0
 """Candidates that are this many dB behind on the first window get no second."""
 _UNUSUAL = 0.5
@@ -143,17 +145,21 @@ def _best(
     needs_kernel: bool,
 ) -> Candidate:
     """All candidates are tried on one window, and the finalists on more."""
-    candidates = proposer.propose(gammas, kind)
-    spans = [estimation.extent(candidate.psf, 0.97) for candidate in candidates]
-    factor = max(
-        max(spans) / (WIDEST - 6),
-        (proposer.reading.defocused > proposer.reading.moved) * min(proposer.reading.size, max(spans)) / 18,
-        1,
-    )
-    trials = Trials(_grey(proposer.shown), factor if factor > 1.15 else 1, network, choose(None), focus)
-    # The network may do better on its own than with any one kernel.
-    candidates += [Candidate.none(gammas[-1])] * (not needs_kernel)
+
+    def trials_for(candidates: Sequence[Candidate]) -> Trials:
+        span, reading = max(estimation.extent(candidate.psf, 0.97) for candidate in candidates), proposer.reading
+        factor = max(span / (WIDEST - 6), (reading.defocused > reading.moved) * min(reading.size, span) / 18)
+        return Trials(_grey(proposer.shown), factor if factor > 1.15 else 1, network, choose(None), focus)
+
+    candidates = proposer.likely(gammas, kind)
+    trials = trials_for(candidates)
     opinions = trials.opinions(candidates, trials.places[:1])
+    if gains(opinions).max() < _CONVINCING:
+        # The network may do better on its own than with any one kernel.
+        candidates += proposer.unusual(gammas[-1], kind) + [Candidate.none(gammas[-1])] * (not needs_kernel)
+        if (wider := trials_for(candidates)).factor != trials.factor:
+            trials, opinions = wider, []
+        opinions += trials.opinions(candidates[len(opinions) :], trials.places[:1])
     leader = candidates[np.argmax(_scores(candidates, opinions))]
     if leader.level is None and leader.psf.size > 1:
         rivals = [leader._replace(gamma=gamma) for gamma in gammas[:-1]]

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import itertools
 from collections.abc import Callable
 
 import numpy as np
@@ -13,8 +12,8 @@ from ..estimation import Photo, Reading, in_light, photo_of
 from ..optics import psf
 from ._trials import Candidate
 
-_ALIKE = 0.95
-"""Free-form kernels that correlate so well are one kernel, found twice."""
+_NIGHT = 0.3
+"""The brightest median of a scene with lamps. By day, thin bright marks are the scene's own."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,16 +29,14 @@ class Proposer:
             self.photos[gamma] = photo_of(self.shown, gamma)
         return self.photos[gamma]
 
-    def propose(self, gammas: tuple[float, ...], kind: str | None) -> list[Candidate]:
-        """Shapes are in the last of `gammas`, which is the likeliest."""
+    def likely(self, gammas: tuple[float, ...], kind: str | None) -> list[Candidate]:
+        """Those that fit most photos. Shapes are in the last of `gammas`, which is the likeliest."""
         reading, photo = self.reading, self.photo(gammas[-1])
-        # Tangled shake passes for defocus, so only a free-form kernel can rule it out.
-        moved = kind == "motion" or (kind is None and reading.moved > 0.1 * reading.defocused)
         defocused = kind == "focus" or (kind is None and reading.defocused > 0.3 * reading.moved)
         # Where the depth varies, a free-form kernel fits the scene's own patterns, and the result can look plausible.
         bounds = [self.size] * (kind != "focus")
         # Left to itself the pyramid allows for an eighth of the picture, and a reading may be half the truth.
-        if moved and self.size is None and 13 * reading.size > photo.pixels.size**0.5:
+        if self._moved(kind) and self.size is None and 13 * reading.size > photo.pixels.size**0.5:
             bounds.append(int(min(2.2 * reading.size, *photo.pixels.shape)))
         # A kernel from the wrong light has its weight in the wrong places, so each light has its own.
         jobs: list[Callable[[], list[Candidate]]] = [
@@ -47,14 +44,16 @@ class Proposer:
             for bound in bounds
             for gamma in gammas
         ]
-        shapes = [self._trail, self._line] * moved + [self._discs] * defocused
-        jobs += [functools.partial(shape, gammas[-1]) for shape in shapes]
-        distinct: list[Candidate] = []
-        for candidate in itertools.chain.from_iterable(overlapped(lambda job: job(), jobs)):
-            rivals = [other.psf for other in distinct if other.gamma == candidate.gamma]
-            if candidate.level is None or all(estimation.likeness(candidate.psf, rival) < _ALIKE for rival in rivals):
-                distinct.append(candidate)
-        return distinct
+        jobs += [functools.partial(self._discs, gammas[-1])] * defocused
+        return [candidate for found in overlapped(lambda job: job(), jobs) for candidate in found]
+
+    def unusual(self, gamma: float, kind: str | None) -> list[Candidate]:
+        """For when none of those fits."""
+        return self._trail(gamma) + self._line(gamma) if self._moved(kind) else []
+
+    def _moved(self, kind: str | None) -> bool:
+        # Tangled shake passes for defocus, so only a free-form kernel can rule it out.
+        return kind == "motion" or (kind is None and self.reading.moved > 0.1 * self.reading.defocused)
 
     def _free_form(self, gamma: float, size: int | None, with_shape: bool) -> list[Candidate]:
         level = estimation.climb(self.photo(gamma), size)
@@ -82,6 +81,8 @@ class Proposer:
         return [Candidate("steady motion", estimation.zoomed(line, factor), gamma)] * explains
 
     def _trail(self, gamma: float) -> list[Candidate]:
+        if np.nanmedian(self.shown[::8, ::8]) > _NIGHT:
+            return []
         factor = max(max(self.shown.shape) / 1500, 1)
         trail = estimation.find_trail(in_light(estimation.shrunk_by(self.shown, factor), gamma))
         if trail is None:
@@ -89,5 +90,4 @@ class Proposer:
         # Clipping flattens a trail, so it gives the path, and the rest of the photo gives the speed along it.
         trail = estimation.zoomed(trail, factor)
         level = estimation.settle(self.photo(gamma), trail)
-        at_night = bool(np.nanmedian(self.shown[::8, ::8]) < 0.3)
-        return [Candidate("shake", level.psf, gamma, level)] + [Candidate("shake", trail, gamma)] * at_night
+        return [Candidate("shake", level.psf, gamma, level), Candidate("shake", trail, gamma)]

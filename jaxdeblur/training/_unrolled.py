@@ -24,7 +24,7 @@ class Crops(NamedTuple):
 
 
 # Every seventh step is for long blurs, which need larger crops.
-_USUAL, _WIDE = (Crops(5, 64, 1, 31), Crops(3, 64, 3, 31)), (Crops(2, 108, 1, 75),)
+_USUAL, _WIDE = (Crops(6, 64, 1, 31), Crops(2, 64, 3, 31)), (Crops(2, 108, 1, 75),)
 
 
 def train_unrolled(
