@@ -28,7 +28,7 @@ _CONVINCING = 3.5
 """A kernel of which so many dB are expected is the right one, or close to it."""
 _FINALISTS, _CLOSE = 3, 1.0
 """Candidates that are this many dB behind on the first window get no second."""
-_UNUSUAL = 0.5
+_UNUSUAL = 0.15
 """Nearly every photo has been through a tone curve, so its stored values must do this many dB better to be believed."""
 
 
@@ -121,12 +121,11 @@ def find_blur(
         return ALREADY_SHARP
     focus = kind != "motion" and not subject
     proposer = Proposer(shown, reading, size)
-    # What is sharp in one place and moved in another has no one kernel.
-    blur = (
-        Candidate.none(display.gammas[-1])
-        if subject and not needs_kernel
-        else _best(proposer, network, display.gammas, "motion" if subject else kind, focus, needs_kernel)
-    )
+    # What is sharp in one place and blurred in another has no one kernel.
+    if (subject or (kind == "focus" and not insist and reading.sharp > _SUBJECT)) and not needs_kernel:
+        blur = Candidate.none(display.gammas[-1])
+    else:
+        blur = _best(proposer, network, display.gammas, "motion" if subject else kind, focus, needs_kernel)
     found = Finding(blur, display, focus, captions=bool(captions.any()), subject=subject)
     better = (
         _against_examples(display.through(problem, blur.gamma), proposer, blur, examples) if len(examples) else None

@@ -17,6 +17,8 @@ _LONGEST = 38
 """In pixels, of the blurs that the network knows well."""
 _HELPED = 1.0
 """A gain of this many dB shows."""
+_ALIKE = 0.89
+"""A window's kernel that correlates so well with the frame's differs mostly by its errors."""
 _WORTHWHILE = 0.3
 """While a window gains this many dB by its own kernel, more windows try theirs."""
 _BROAD, _OVERSHOOT = 3.0, 0.6
@@ -58,17 +60,18 @@ def finish(
     if solver is not None and kernel.size > 1 and len(boxes) > 1:
         light = estimation.photo_of(photo, gamma)
 
-        def try_own(box: Box) -> tuple[Box, Opinion]:
+        def try_own(box: Box) -> list[tuple[Box, Opinion]]:
             own = estimation.settle(light, kernel, (box[0].start + WINDOW / 2, box[1].start + WINDOW / 2)).psf
-            return box, estimation.consult(network, photo[box], try_kernel(photo[box], own, gamma, solver), focus)
+            if estimation.likeness(own, kernel) > _ALIKE:
+                return []
+            return [(box, estimation.consult(network, photo[box], try_kernel(photo[box], own, gamma, solver), focus))]
 
         # Most photos have one blur, which shows after the first few tries.
         worst = _worst(opinions)
         for batch in (worst[:2], worst[2:5], worst[5:]):
-            tried = list(overlapped(try_own, [boxes[index] for index in batch]))
+            tried = [pair for found in overlapped(try_own, [boxes[index] for index in batch]) for pair in found]
             seconds += tried
-            rivals = [[opinions[index], opinion] for index, (_, opinion) in zip(batch, tried, strict=True)]
-            if not any(np.diff(gains([[one], [other]])) > _WORTHWHILE for one, other in rivals):
+            if not any(np.diff(gains([[opinions[boxes.index(box)]], [own]])) > _WORTHWHILE for box, own in tried):
                 break
 
     everything = [*zip(boxes, opinions, strict=True), *seconds]
