@@ -5,7 +5,7 @@ from ._judge import WINDOW, Box, Opinion, blend, boxes, consult, consult_all, fr
 from ._kernels import extent, likeness, rescaled, working_factor, zoomed
 from ._overlays import find_captions
 from ._photo import CAMERA_GAMMA, Photo, enlarged, in_light, photo_of, shrunk_by
-from ._pyramid import Level, climb, settle, vary_over_frame
+from ._pyramid import Level, climb, climb_far, settle, vary_over_frame
 from ._reading import Reading, read_blur
 from ._shapes import Spectrum, simpler_shape, sweep_discs, sweep_lines
 from ._sharpness import edge_softness
@@ -23,6 +23,7 @@ __all__ = [
     "blend",
     "boxes",
     "climb",
+    "climb_far",
     "consult",
     "consult_all",
     "edge_softness",

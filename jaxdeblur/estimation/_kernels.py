@@ -29,6 +29,14 @@ def pruned(kernel: ArrayLike) -> np.ndarray:
     return kept / kept.sum()
 
 
+def joined_up(kernel: np.ndarray) -> np.ndarray:
+    """Without what lies far from its heaviest part: a camera does not jump."""
+    near = cv2.dilate((kernel > 0).astype(np.uint8), np.ones((7, 7), np.uint8))
+    labels = cv2.connectedComponents(near)[1].astype(int)
+    kept = kernel * (labels == np.bincount(labels.ravel(), kernel.ravel()).argmax())
+    return kept / kept.sum()
+
+
 def extent(kernel: np.ndarray, share: float) -> int:
     """The side of the centred square that holds `share` of the kernel's light."""
     offsets = np.abs(np.arange(len(kernel)) - len(kernel) // 2)

@@ -9,7 +9,7 @@ from ..matching import smoothed
 from ..optics import PSFGrid
 from ..solvers import AbstractSolver
 from ._kernel_fit import Fit
-from ._kernels import extent, pruned, rescaled, zoomed
+from ._kernels import extent, joined_up, pruned, rescaled, zoomed
 from ._photo import Photo, Place
 from ._steps import alternate, fit_to_sharp, restore_window
 
@@ -69,7 +69,7 @@ def settle(photo: Photo, psf: np.ndarray, centre: Place | None = None) -> Level:
     return Level(pruned(kernel), window, view.noise, factor)
 
 
-def climb(photo: Photo, size: int | None = None) -> Level:
+def climb(photo: Photo, size: int | None = None, *, first_cost: float = _FIRST_COST) -> Level:
     """From coarse to fine, while a level can hold the blur. A given `size` bounds the kernel at every level."""
     # A long strip holds no wider a blur than its short side allows.
     area = min(photo.pixels.size, 8 * min(photo.pixels.shape) ** 2)
@@ -81,7 +81,7 @@ def climb(photo: Photo, size: int | None = None) -> Level:
     views = [photo, photo.reduced(2**0.5)]
     while len(views) <= steps:
         views.append(views[-2].reduced(2))
-    costs = np.geomspace(_FIRST_COST, _LAST_COST, min(steps + 1, len(_LEVELS)) * _ROUNDS).reshape(-1, _ROUNDS)
+    costs = np.geomspace(first_cost, _LAST_COST, min(steps + 1, len(_LEVELS)) * _ROUNDS).reshape(-1, _ROUNDS)
     level = Level(np.ones((1, 1), np.float32), photo.pixels, photo.noise, 1)
     for index, view in enumerate(reversed(views)):
         needed = 2**0.5 * extent(level.kernel, 0.97) + 4
@@ -113,6 +113,13 @@ def _alternate(
     costs = np.maximum(costs * np.geomspace(1.3, 1 / 1.3, len(costs)), 0.065 * gain * noise).astype(np.float32)
     kernel, energies = alternate(gain * window, kernel, costs, _TO_EDGES.at(gain * noise), recentre)
     return np.asarray(kernel), np.asarray(energies)
+
+
+def climb_far(photo: Photo, size: int) -> Level:
+    """For a blur that is long for its photo. Half the resolution shows its path, and fewer edges can be trusted."""
+    factor = 2 if min(photo.pixels.shape) > 2 * _LEVELS[_USUAL][1] else 1
+    level = climb(photo.reduced(factor), size // factor, first_cost=3 * _FIRST_COST)
+    return level._replace(kernel=joined_up(level.kernel), factor=factor * level.factor)
 
 
 def vary_over_frame(photo: Photo, kernel: np.ndarray, shape: tuple[int, int]) -> PSFGrid:

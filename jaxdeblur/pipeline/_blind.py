@@ -14,22 +14,17 @@ from ..sensor import PSF_ERROR, Curve, Known, estimate_noise
 from . import _checks as checks
 from ._by_example import place_examples
 from ._candidates import Proposer
+from ._contest import Contest, scores
 from ._display import Display
 from ._methods import choose
 from ._problem import Problem
-from ._trials import WIDEST, Candidate, Trials, gains
+from ._trials import WIDEST, Candidate, Trials
 
 _SMALLEST, _SMALLEST_FOR_CURVE = 32, 128
 _SHARP_EXAMPLE = 0.8
 """Edges no softer than this many pixels are sharp."""
 _SUBJECT, _MOVING = 0.04, 0.08
 """Of a photo's contrast: so much that is sharp is its subject, and then so much must have moved to need a look."""
-_CONVINCING = 3.5
-"""A kernel of which so many dB are expected is the right one, or close to it."""
-_FINALISTS, _CLOSE = 3, 1.0
-"""Candidates that are this many dB behind on the first window get no second."""
-_UNUSUAL = 0.15
-"""Nearly every photo has been through a tone curve, so its stored values must do this many dB better to be believed."""
 
 
 class Finding(NamedTuple):
@@ -125,7 +120,7 @@ def find_blur(
     if (subject or (kind == "focus" and not insist and reading.sharp > _SUBJECT)) and not needs_kernel:
         blur = Candidate.none(display.gammas[-1])
     else:
-        blur = _best(proposer, network, display.gammas, "motion" if subject else kind, focus, needs_kernel)
+        blur = Contest(proposer, network, display.gammas, focus).winner("motion" if subject else kind, needs_kernel)
     found = Finding(blur, display, focus, captions=bool(captions.any()), subject=subject)
     better = (
         _against_examples(display.through(problem, blur.gamma), proposer, blur, examples) if len(examples) else None
@@ -133,54 +128,6 @@ def find_blur(
     if better is None:
         return found
     return found._replace(blur=blur._replace(psf=better), note="The blur was measured against the examples.")
-
-
-def _best(
-    proposer: Proposer,
-    network: DirectNetwork,
-    gammas: tuple[float, ...],
-    kind: str | None,
-    focus: bool,
-    needs_kernel: bool,
-) -> Candidate:
-    """All candidates are tried on one window, and the finalists on more."""
-
-    def trials_for(candidates: Sequence[Candidate]) -> Trials:
-        span, reading = max(estimation.extent(candidate.psf, 0.97) for candidate in candidates), proposer.reading
-        factor = max(span / (WIDEST - 6), (reading.defocused > reading.moved) * min(reading.size, span) / 18)
-        return Trials(_grey(proposer.shown), factor if factor > 1.15 else 1, network, choose(None), focus)
-
-    candidates = proposer.likely(gammas, kind)
-    trials = trials_for(candidates)
-    opinions = trials.opinions(candidates, trials.places[:1])
-    if gains(opinions).max() < _CONVINCING:
-        # The network may do better on its own than with any one kernel.
-        candidates += proposer.unusual(gammas[-1], kind) + [Candidate.none(gammas[-1])] * (not needs_kernel)
-        if (wider := trials_for(candidates)).factor != trials.factor:
-            trials, opinions = wider, []
-        opinions += trials.opinions(candidates[len(opinions) :], trials.places[:1])
-    leader = candidates[np.argmax(_scores(candidates, opinions))]
-    if leader.level is None and leader.psf.size > 1:
-        rivals = [leader._replace(gamma=gamma) for gamma in gammas[:-1]]
-        candidates, opinions = candidates + rivals, opinions + trials.opinions(rivals, trials.places[:1])
-    scores = _scores(candidates, opinions)
-    order = [n for n in np.argsort(-scores)[:_FINALISTS] if scores[n] > scores.max() - _CLOSE]
-    finalists = [candidates[n] for n in order]
-    further = trials.opinions(finalists, trials.places[1:] * (len(finalists) > 1))
-    best = finalists[
-        np.argmax(_scores(finalists, [opinions[n] + more for n, more in zip(order, further, strict=True)]))
-    ]
-    return best if best.level is None else best._replace(psf=best.level.refined(choose(None)).psf)
-
-
-def _grey(shown: np.ndarray) -> np.ndarray:
-    """Green tells kernels apart in half the time that colour takes. A mix of channels would not follow the curve."""
-    return shown[..., 1:2] if shown.shape[2] == 3 else shown
-
-
-def _scores(candidates: Sequence[Candidate], opinions: Sequence[Sequence[estimation.Opinion]]) -> np.ndarray:
-    lights = np.array([candidate.gamma for candidate in candidates])
-    return gains(opinions) - _UNUSUAL * (lights < lights.max())
 
 
 def _against_examples(
@@ -202,7 +149,7 @@ def find_response(problem: Problem) -> Problem:
     if len(display.gammas) == 1 or min(own.image.shape[:2]) < _SMALLEST_FOR_CURVE:
         return problem
     factor = max(estimation.extent(np.abs(kernel), 0.97) / (WIDEST - 6), 1)
-    trials = Trials(_grey(display.photo(own)), factor, DirectNetwork.shipped(), choose(None), True)
+    trials = Trials(display.photo(own), factor, DirectNetwork.shipped(), choose(None), True)
     candidates = [Candidate("given", kernel, gamma) for gamma in display.gammas]
-    scores = _scores(candidates, trials.opinions(candidates, trials.places))
-    return display.through(problem, display.gammas[np.argmax(scores)])
+    best = np.argmax(scores(candidates, trials.opinions(candidates, trials.places)))
+    return display.through(problem, display.gammas[best])

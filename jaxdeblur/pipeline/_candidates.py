@@ -31,21 +31,20 @@ class Proposer:
 
     def likely(self, gammas: tuple[float, ...], kind: str | None) -> list[Candidate]:
         """Those that fit most photos. Shapes are in the last of `gammas`, which is the likeliest."""
-        reading, photo = self.reading, self.photo(gammas[-1])
-        defocused = kind == "focus" or (kind is None and reading.defocused > 0.3 * reading.moved)
+        defocused = kind == "focus" or (kind is None and self.reading.defocused > 0.3 * self.reading.moved)
         # Where the depth varies, a free-form kernel fits the scene's own patterns, and the result can look plausible.
-        bounds = [self.size] * (kind != "focus")
-        # Left to itself the pyramid allows for an eighth of the picture, and a reading may be half the truth.
-        if self._moved(kind) and self.size is None and 13 * reading.size > photo.pixels.size**0.5:
-            bounds.append(int(min(2.2 * reading.size, *photo.pixels.shape)))
-        # A kernel from the wrong light has its weight in the wrong places, so each light has its own.
-        jobs: list[Callable[[], list[Candidate]]] = [
-            functools.partial(self._free_form, gamma, bound, gamma == gammas[-1])
-            for bound in bounds
-            for gamma in gammas
-        ]
-        jobs += [functools.partial(self._discs, gammas[-1])] * defocused
-        return [candidate for found in overlapped(lambda job: job(), jobs) for candidate in found]
+        found = (
+            [] if kind == "focus" else self._in_each_light(functools.partial(estimation.climb, size=self.size), gammas)
+        )
+        return found + (self._discs(gammas[-1]) if defocused else [])
+
+    def far(self, gammas: tuple[float, ...], kind: str | None) -> list[Candidate]:
+        """Left to itself the pyramid allows for an eighth of the picture, and a reading may be half the truth."""
+        sides = self.shown.shape[:2]
+        if self.size is not None or not self._moved(kind) or 13 * self.reading.size < np.prod(sides) ** 0.5:
+            return []
+        longest = int(min(2.2 * self.reading.size, *sides))
+        return self._in_each_light(functools.partial(estimation.climb_far, size=longest), gammas)
 
     def unusual(self, gamma: float, kind: str | None) -> list[Candidate]:
         """For when none of those fits."""
@@ -55,8 +54,13 @@ class Proposer:
         # Tangled shake passes for defocus, so only a free-form kernel can rule it out.
         return kind == "motion" or (kind is None and self.reading.moved > 0.1 * self.reading.defocused)
 
-    def _free_form(self, gamma: float, size: int | None, with_shape: bool) -> list[Candidate]:
-        level = estimation.climb(self.photo(gamma), size)
+    def _in_each_light(self, climb: Callable[[Photo], estimation.Level], gammas: tuple[float, ...]) -> list[Candidate]:
+        """A kernel from the wrong light has its weight in the wrong places."""
+        by_light = overlapped(lambda gamma: self._free_form(gamma, climb, gamma == gammas[-1]), gammas)
+        return [candidate for found in by_light for candidate in found]
+
+    def _free_form(self, gamma: float, climb: Callable[[Photo], estimation.Level], with_shape: bool) -> list[Candidate]:
+        level = climb(self.photo(gamma))
         simpler = estimation.simpler_shape(estimation.Spectrum(level.window, level.noise), level.kernel)
         kind = "shake" if simpler is None or self.reading.moved > self.reading.defocused else "defocus"
         shapes = [] if simpler is None else [Candidate(kind, level._replace(kernel=simpler).psf, gamma)]

@@ -59,7 +59,8 @@ class Trials:
 
     @functools.cached_property
     def view(self) -> np.ndarray:
-        return estimation.shrunk_by(self.shown, self.factor)
+        """Green tells kernels apart in half the time that colour takes. A mix of channels would not follow a curve."""
+        return estimation.shrunk_by(self.shown[..., 1:2] if self.shown.shape[2] == 3 else self.shown, self.factor)
 
     @functools.cached_property
     def from_coarser(self) -> np.ndarray:
