@@ -2,7 +2,7 @@
 
 from ._from_example import psf_from_example
 from ._judge import WINDOW, Box, Opinion, blend, boxes, consult, consult_all, from_coarser
-from ._kernels import extent, likeness, rescaled, working_factor, zoomed
+from ._kernels import core_share, extent, likeness, rescaled, working_factor, zoomed
 from ._overlays import find_captions
 from ._photo import CAMERA_GAMMA, Photo, enlarged, in_light, photo_of, shrunk_by
 from ._pyramid import Level, climb, climb_far, settle, vary_over_frame
@@ -26,6 +26,7 @@ __all__ = [
     "climb_far",
     "consult",
     "consult_all",
+    "core_share",
     "edge_softness",
     "enlarged",
     "extent",

@@ -29,12 +29,10 @@ def pruned(kernel: ArrayLike) -> np.ndarray:
     return kept / kept.sum()
 
 
-def joined_up(kernel: np.ndarray) -> np.ndarray:
-    """Without what lies far from its heaviest part: a camera does not jump."""
-    near = cv2.dilate((kernel > 0).astype(np.uint8), np.ones((7, 7), np.uint8))
-    labels = cv2.connectedComponents(near)[1].astype(int)
-    kept = kernel * (labels == np.bincount(labels.ravel(), kernel.ravel()).argmax())
-    return kept / kept.sum()
+def core_share(kernel: np.ndarray) -> float:
+    """The most light in any square an eighth of the kernel's length across."""
+    side = max(extent(kernel, 0.9) // 8, 1) | 1
+    return float(cv2.boxFilter(kernel, -1, (side, side), normalize=False).max())
 
 
 def extent(kernel: np.ndarray, share: float) -> int:

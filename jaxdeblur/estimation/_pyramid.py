@@ -9,7 +9,7 @@ from ..matching import smoothed
 from ..optics import PSFGrid
 from ..solvers import AbstractSolver
 from ._kernel_fit import Fit
-from ._kernels import extent, joined_up, pruned, rescaled, zoomed
+from ._kernels import extent, pruned, rescaled, zoomed
 from ._photo import Photo, Place
 from ._steps import alternate, fit_to_sharp, restore_window
 
@@ -119,7 +119,7 @@ def climb_far(photo: Photo, size: int) -> Level:
     """For a blur that is long for its photo. Half the resolution shows its path, and fewer edges can be trusted."""
     factor = 2 if min(photo.pixels.shape) > 2 * _LEVELS[_USUAL][1] else 1
     level = climb(photo.reduced(factor), size // factor, first_cost=3 * _FIRST_COST)
-    return level._replace(kernel=joined_up(level.kernel), factor=factor * level.factor)
+    return level._replace(factor=factor * level.factor)
 
 
 def vary_over_frame(photo: Photo, kernel: np.ndarray, shape: tuple[int, int]) -> PSFGrid:

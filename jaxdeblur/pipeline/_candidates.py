@@ -44,7 +44,9 @@ class Proposer:
         if self.size is not None or not self._moved(kind) or 13 * self.reading.size < np.prod(sides) ** 0.5:
             return []
         longest = int(min(2.2 * self.reading.size, *sides))
-        return self._in_each_light(functools.partial(estimation.climb_far, size=longest), gammas)
+        found = self._in_each_light(functools.partial(estimation.climb_far, size=longest), gammas)
+        # A fit that fails ends as a spike in a haze. That only raises contrast, which the judge takes for a gain.
+        return [candidate for candidate in found if estimation.core_share(candidate.psf) < 1 / 3]
 
     def unusual(self, gamma: float, kind: str | None) -> list[Candidate]:
         """For when none of those fits."""
