@@ -38,11 +38,12 @@ class Finding(NamedTuple):
     """Whether part of the photo is sharp, so that it may be as it was meant."""
 
 
-class Sharp(NamedTuple):
+class Untouched(NamedTuple):
     reason: str
+    verdict: Literal["sharp", "doubtful"] = "sharp"
 
 
-ALREADY_SHARP = Sharp("its subject is already sharp")
+ALREADY_SHARP = Untouched("its subject is already sharp")
 
 
 @without_blas_threads()
@@ -74,11 +75,11 @@ def estimate_psf(
         raise ValueError(f"grid must be (rows, columns), each from 1 to 32, not {grid}")
     problem = checks.checked_problem(picture, Known(), response or "auto", find_foreign=True)
     found = find_blur(problem, DirectNetwork.shipped(), size=size, examples=examples, kind=kind)
-    kernel = np.ones((1, 1)) if isinstance(found, Sharp) else found.blur.psf
+    kernel = np.ones((1, 1)) if isinstance(found, Untouched) else found.blur.psf
     kernel = estimation.rescaled(kernel, 1, size or len(kernel))
     if grid is None:
         return kernel
-    if isinstance(found, Sharp):
+    if isinstance(found, Untouched):
         return PSFGrid(np.tile(kernel, (*grid, 1, 1)))
     return estimation.vary_over_frame(estimation.photo_of(found.display.photo(problem), found.blur.gamma), kernel, grid)
 
@@ -92,25 +93,26 @@ def find_blur(
     kind: checks.Kind | None = None,
     insist: bool = False,
     needs_kernel: bool = True,
-) -> Finding | Sharp:
+) -> Finding | Untouched:
     """With a `kind`, or if told to `insist`, it dismisses only a picture that shows nothing."""
     problem = problem.channels(slice(0, 3 if problem.image.shape[2] >= 3 else 1))
     if not is_concrete(problem.statistics):
         raise ValueError("the PSF cannot be estimated under jit, vmap or grad; call estimate_psf first, and pass it")
     if min(problem.image.shape[:2]) < _SMALLEST:
-        return Sharp(f"a picture under {_SMALLEST} pixels a side shows too little of its blur")
+        return Untouched(f"a picture under {_SMALLEST} pixels a side shows too little of its blur")
     display = Display.of(problem)
     shown = display.photo(problem)
     brightness = matching.brightness(shown)
     noise = float(estimate_noise(brightness))
     view = estimation.Photo(brightness, noise).reduced(max(brightness.shape) / 700)
     if np.isnan(estimation.edge_softness(view.pixels, view.noise)):
-        return Sharp("no edge stands out from the noise, so there is no blur to measure")
+        return Untouched("no edge stands out from the noise, so there is no blur to measure")
     captions = estimation.find_captions(brightness, noise) & problem.find_foreign
     shown[captions] = np.nan
 
     reading = estimation.read_blur(network, shown)
-    subject = reading.sharp > _SUBJECT and not (kind or insist)
+    # A camera that rolls leaves a sharp patch about its axis, and that is no subject.
+    subject = reading.sharp > _SUBJECT and reading.moved < 0.5 and not (kind or insist)
     needs_kernel |= display.dark_field
     if subject and reading.moved < max(_MOVING * (1 + 3 * reading.sharp), reading.defocused):
         return ALREADY_SHARP
@@ -121,6 +123,8 @@ def find_blur(
         blur = Candidate.none(display.gammas[-1])
     else:
         blur = Contest(proposer, network, display.gammas, focus).winner("motion" if subject else kind, needs_kernel)
+    if blur is None:
+        return Untouched("it has a long shake, and no kernel that was tried fits it", "doubtful")
     found = Finding(blur, display, focus, captions=bool(captions.any()), subject=subject)
     better = (
         _against_examples(display.through(problem, blur.gamma), proposer, blur, examples) if len(examples) else None

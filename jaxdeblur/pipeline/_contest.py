@@ -9,10 +9,12 @@ from .. import estimation
 from ..priors import DirectNetwork
 from ._candidates import Proposer
 from ._methods import choose
-from ._trials import WIDEST, Candidate, Trials, gains
+from ._trials import LONGEST, WIDEST, Candidate, Trials, gains
 
 _CONVINCING = 3.5
 """A kernel of which so many dB are expected is the right one, or close to it."""
+DOUBTFUL = 1.0
+"""With a smaller expected gain, in dB, the photo may look no better."""
 _FINALISTS, _CLOSE = 3, 1.0
 """Candidates that are this many dB behind on the first window get no second."""
 _UNUSUAL = 0.15
@@ -26,17 +28,23 @@ class Contest:
     gammas: tuple[float, ...]
     focus: bool
 
-    def winner(self, kind: str | None, needs_kernel: bool) -> Candidate:
+    def winner(self, kind: str | None, needs_kernel: bool) -> Candidate | None:
+        """None if nothing would help."""
+        reading = self.proposer.reading
+        long_shake = reading.size > LONGEST and reading.moved > reading.defocused
+
         def others() -> list[Candidate]:
-            # The network may do better on its own than with any one kernel.
-            alone = [Candidate.none(self.gammas[-1])] * (not needs_kernel)
+            # The network may do better on its own than with any one kernel. A long shake it can only smudge.
+            alone = [Candidate.none(self.gammas[-1])] * (not needs_kernel and not long_shake)
             return self.proposer.unusual(self.gammas[-1], kind) + alone
 
         heats = [self._heat(self.proposer.likely(self.gammas, kind), others)]
         # On the small copy that a long kernel needs, a short one that is right would gain nothing.
         if far := self.proposer.far(self.gammas, kind):
             heats.append(self._heat(far, list))
-        _, best = max(heats, key=lambda heat: heat[0])
+        score, best = max(heats, key=lambda heat: heat[0])
+        if long_shake and score < DOUBTFUL and not needs_kernel:
+            return None
         return best if best.level is None else best._replace(psf=best.level.refined(choose(None)).psf)
 
     def _heat(self, candidates: list[Candidate], others: Callable[[], list[Candidate]]) -> tuple[float, Candidate]:

@@ -12,8 +12,9 @@ from ..optics import prepare_psf, resized
 from ..priors import DirectNetwork
 from ..sensor import Noise
 from ..solvers import AbstractSolver
-from ._blind import ALREADY_SHARP, Finding, Sharp, find_blur
+from ._blind import ALREADY_SHARP, Finding, Untouched, find_blur
 from ._checks import Kind, Region
+from ._contest import DOUBTFUL
 from ._controls import with_context
 from ._deconvolve import deconvolve
 from ._display import Display
@@ -25,8 +26,6 @@ from ._trials import ESTIMATED_ERROR
 
 _NEGLIGIBLE = 0.6
 """So much, in dB, is expected of a sharp photo for the noise that is taken out."""
-_DOUBTFUL = 1.0
-"""With a smaller expected gain, in dB, the photo may look no better."""
 
 
 def restore_photo(
@@ -44,8 +43,8 @@ def restore_photo(
     found = find_blur(
         part, network, examples=examples, kind=kind, insist=region is not None, needs_kernel=bool(len(examples))
     )
-    if isinstance(found, Sharp):
-        return _unchanged(part, found, len(examples)), region
+    if isinstance(found, Untouched):
+        return _unchanged(part, found, len(examples), _remedies(kind, region)), region
     window = None if region is None else with_context(region, len(found.blur.psf), problem.image.shape)
     problem = found.display.through(problem if window is None else problem.cropped(window), found.blur.gamma)
     if problem.known.psf_error is None:
@@ -81,8 +80,8 @@ def restore_photo(
         result = Result.of(problem, image, result.psf, problem.statistics, result.examples)
     best = max(parts, key=lambda part: part.gain)
     if found.subject and best.gain < _NEGLIGIBLE:
-        return _unchanged(part, ALREADY_SHARP, len(examples)), region
-    verdict = "restored" if best.gain >= _DOUBTFUL else "doubtful"
+        return _unchanged(part, ALREADY_SHARP, len(examples), ""), region
+    verdict = "restored" if best.gain >= DOUBTFUL else "doubtful"
     return dataclasses.replace(result, image=image, notes=_notes(found, best, kind, region), verdict=verdict), window
 
 
@@ -90,10 +89,10 @@ def _as_it_is(problem: Problem) -> Result:
     return Result.of(problem, problem.image, np.ones((1, 1), np.float32), problem.statistics, ())
 
 
-def _unchanged(problem: Problem, found: Sharp, examples: int) -> Result:
+def _unchanged(problem: Problem, found: Untouched, examples: int, remedies: str) -> Result:
     unused = tuple(ExampleUse(index, 0.0, "not needed") for index in range(examples))
-    notes = (f"Left unchanged: {found.reason}.",)
-    return dataclasses.replace(_as_it_is(problem), examples=unused, notes=notes, verdict="sharp")
+    notes = (f"Left unchanged: {found.reason}.", *[remedies] * (found.verdict == "doubtful"))
+    return dataclasses.replace(_as_it_is(problem), examples=unused, notes=notes, verdict=found.verdict)
 
 
 def _reduced(problem: Problem, found: Finding, factor: float) -> tuple[Problem, np.ndarray]:
@@ -134,8 +133,11 @@ def _notes(found: Finding, done: Finish, kind: Kind | None, region: Region | Non
     notes = [f"{found.note} {what}", f"The result should be visibly sharper in {done.helped:.0%} of the detail."]
     if not found.focus:
         notes.append('What is out of focus was left so; kind "focus" asks for that too.')
-    if done.gain < _DOUBTFUL:
-        remedies = ["name a region round what matters"] * (region is None) + ["say the kind of blur"] * (kind is None)
-        remedies += ["give a sharp example of the scene, or the PSF"]
-        notes.append(f"No blur that was tried fits well, so the photo was changed little. Next: {'; '.join(remedies)}.")
+    if done.gain < DOUBTFUL:
+        notes.append(f"No blur that was tried fits well, so the photo was changed little. {_remedies(kind, region)}")
     return tuple(notes)
+
+
+def _remedies(kind: Kind | None, region: Region | None) -> str:
+    remedies = ["name a region round what matters"] * (region is None) + ["say the kind of blur"] * (kind is None)
+    return f"Next: {'; '.join([*remedies, 'give a sharp example of the scene, or the PSF'])}."
