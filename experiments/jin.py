@@ -96,7 +96,7 @@ def tabulate(data: Path, output: Path, number: int, every: int) -> None:
             continue
         published = PUBLISHED[number].get(name, [np.nan] * 4)[-len(levels) :]
         methods = [suites.method(solver, noise=level / 255 if "known" in name else None) for level in levels]
-        means = np.array([rows.mean(0) for rows in map(suites.scores, methods, sets)])
+        means = np.array([rows.mean(0) for rows in map(suites.scores, methods, sets, strict=True)])
         cells = [
             f"{m[0]:.2f} / {m[1]:.2f} / {m[2]:.3f} ({p:.2f})".replace("nan", "–")
             for m, p in zip(means, published, strict=True)

@@ -163,7 +163,9 @@ def priors(args: argparse.Namespace) -> None:
     local, index = local_priors(solver, rough, case.examples)
     neighbours, strips = index.nearest(rough - 0.5, 8), []
     for n in range(min(4, *neighbours.edges.shape)):
-        matches = [crop + 0.5 for crop in map(index.crop, neighbours.views[n, n], neighbours.corners[n, n])]
+        matches = [
+            crop + 0.5 for crop in map(index.crop, neighbours.views[n, n], neighbours.corners[n, n], strict=True)
+        ]
         strips.append([np.pad(crop, 1, constant_values=1) for crop in (rough[32 * n :, 32 * n :][:64, :64], *matches)])
     suites.write(args.output / "sun-neighbours.png", np.block(strips))
 

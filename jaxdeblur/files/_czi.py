@@ -1,6 +1,7 @@
-"""Zeiss's CZI, through its makers' pylibCZIrw. A scene's tiles are joined where the file places them."""
+"""Zeiss's CZI, through czifile. A scene's tiles are joined where the file places them."""
 
 import re
+import threading
 from typing import IO, Any
 from xml.etree.ElementTree import Element, fromstring
 
@@ -15,38 +16,38 @@ _LETTERS = {"B": "B", "V": "V", "I": "L", "R": "A", "H": "H", "T": "T", "C": "C"
 
 
 def read_czi(file: IO[bytes]) -> Picture:
-    opened = library("pylibCZIrw.czi", "CZI").CziReader(file.name)
+    opened, lock = library("czifile", "CZI").CziFile(file.name, squeeze=False), threading.Lock()
     try:
-        metadata = fromstring(opened.raw_metadata).find("Metadata")
+        metadata = fromstring(opened.metadata() or "<None/>").find("Metadata")
         metadata = Element("") if metadata is None else metadata
-        scenes = opened.scenes_bounding_rectangle_no_pyramid or {None: opened.total_bounding_rectangle_no_pyramid}
-        acquisitions = [_acquisition(opened, metadata, scene, box) for scene, box in scenes.items()]
+        acquisitions = [_acquisition(scene, number, metadata, lock) for number, scene in opened.scenes.items()]
         return picture_of(acquisitions, opened.close, native=("the microscope's other settings",))
     except BaseException:
         opened.close()
         raise
 
 
-def _acquisition(opened: Any, metadata: Element, scene: int | None, box: Any) -> Acquisition:
-    bounds, types = opened.total_bounding_box, set(opened.pixel_types.values())
-    if len({"Bgr" in each for each in types}) > 1:
-        raise ValueError("it has both grey and colour channels; export them apart")
-    # Channels may differ in depth, and libCZI would rescale one to another.
-    dtype = np.result_type(
-        *("f4" if "Float" in each else "u1" if each[-2:] in ("y8", "24") else "u2" for each in types)
-    )
-    sizes = {ours: bounds[theirs][1] for theirs, ours in _LETTERS.items() if theirs in bounds}
+def _acquisition(scene: Any, number: int, metadata: Element, lock: threading.Lock) -> Acquisition:
+    starts = dict(zip(scene.dims, scene.start, strict=True))
+    letters = {theirs: ours for theirs, ours in _LETTERS.items() if theirs in starts}
 
     def plane(index: dict[str, int]) -> np.ndarray:
-        place = {theirs: index[ours] for theirs, ours in _LETTERS.items() if ours in index}
-        # Colours are stored as BGR.
-        return opened.read(roi=tuple(box), plane=place, scene=scene)[..., ::-1].astype(dtype)
+        place = {theirs: starts[theirs] + index[ours] for theirs, ours in letters.items()}
+        # Channels may differ in depth, and the scene's type holds them all.
+        with lock:
+            pixels = scene(pixeltype=scene.pixeltype, **place).asarray()
+        return pixels.reshape(pixels.shape[-3:])
 
     dimensions = "Information/Image/Dimensions"
-    named = metadata.find(f"{dimensions}/S/Scenes/Scene[@Index='{scene}']")
+    named = metadata.find(f"{dimensions}/S/Scenes/Scene[@Index='{number}']")
     interval = positive(metadata.findtext(f"{dimensions}/T/Positions/Interval/Increment"))
-    name = None if named is None else named.get("Name")
-    return Acquisition(sizes, plane, (box.h, box.w), _optics(metadata), name, interval)
+    sizes, name = (
+        {ours: scene.sizes[theirs] for theirs, ours in letters.items()},
+        None if named is None else named.get("Name"),
+    )
+    return Acquisition(
+        sizes, plane, (scene.sizes["Y"], scene.sizes["X"]), _optics(metadata), name, interval, scene.pixeltype
+    )
 
 
 def _optics(metadata: Element) -> Optics:

@@ -55,7 +55,7 @@ def read_directory(file: tifffile.TiffFile, offset: int, parent: int | None = No
     for entry in _entries(file, offset):
         try:
             found = tifffile.TiffTag.fromfile(file, offset=entry)
-        except (tifffile.TiffFileError, struct.error):
+        except tifffile.TiffFileError, struct.error:
             continue
         inline = found.valuebytecount <= form.offsetsize
         handle.seek(position := entry + form.tagsize - form.offsetsize if inline else found.valueoffset)

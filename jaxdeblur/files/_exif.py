@@ -59,7 +59,7 @@ def parse(block: bytes | None) -> Exif | None:
             link = link_after(file, first)
             thumbnail = read_directory(file, link.number(file.byteorder))
             return Exif(file.byteorder, read_directory(file, first), link, thumbnail)
-    except (ValueError, TypeError, LookupError, struct.error):
+    except ValueError, TypeError, LookupError, struct.error:
         return None
 
 

@@ -135,7 +135,7 @@ def _index(data: bytes, segments: list[Segment]) -> Index:
             table = read_directory(file, struct.unpack_from(f"{file.byteorder}I", block, 4)[0])[_ENTRIES]
             rows = enumerate(struct.iter_unpack(f"{file.byteorder}4xII4x", table.value))
             return Index(base, file.byteorder, tuple((base + table.offset + 16 * n + 4, *row) for n, row in rows))
-    except (ValueError, KeyError, struct.error):
+    except ValueError, KeyError, struct.error:
         return Index()
 
 

@@ -29,7 +29,7 @@ def load() -> ctypes.CDLL | None:
     try:
         jxl = ctypes.CDLL(importlib.import_module("imagecodecs._jpegxl").__file__)
         jxl.JxlDecoderCreate.restype = ctypes.c_void_p
-    except (ImportError, OSError, AttributeError):
+    except ImportError, OSError, AttributeError:
         return None
     # Before release 0.9, the functions for profiles took another argument.
     return jxl if jxl.JxlDecoderVersion() >= 9000 else None

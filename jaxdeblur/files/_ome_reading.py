@@ -18,7 +18,7 @@ def parse_ome(text: bytes) -> Element | None:
     for attempt in text, text.decode("latin-1").encode():
         try:
             root = fromstring(attempt)
-        except (ParseError, LookupError, ValueError):
+        except ParseError, LookupError, ValueError:
             continue
         for element in root.iter():
             element.tag = element.tag.rpartition("}")[2]

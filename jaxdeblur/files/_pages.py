@@ -2,13 +2,10 @@
 
 import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from typing import Any, TypeVar
-
-T = TypeVar("T")
-U = TypeVar("U")
+from typing import Any
 
 
-class Lazy(Sequence[T]):
+class Lazy[T](Sequence[T]):
     """Items with equal `kinds` differ only in their values. Threads may share it."""
 
     def __init__(self, load: Callable[[int], T], kinds: Iterable[Hashable]) -> None:
@@ -37,16 +34,16 @@ class Lazy(Sequence[T]):
             return self._kept[numbers]
 
 
-def like(items: Sequence[T], number: int) -> T:
+def like[T](items: Sequence[T], number: int) -> T:
     """An item with the shape and type of item `number`, at the least cost."""
     return items[items.kinds[number] if isinstance(items, Lazy) else number]
 
 
-def each_kind(items: Sequence[T]) -> Sequence[T]:
+def each_kind[T](items: Sequence[T]) -> Sequence[T]:
     return [items[number] for number in sorted(set(items.kinds))] if isinstance(items, Lazy) else items
 
 
-def mapped(function: Callable[[int, T], U], items: Sequence[T]) -> Sequence[U]:
+def mapped[T, U](function: Callable[[int, T], U], items: Sequence[T]) -> Sequence[U]:
     """`function(number, item)` for each, which is put off if the items are."""
     if isinstance(items, Lazy):
         return Lazy(lambda number: function(number, items[number]), items.kinds)

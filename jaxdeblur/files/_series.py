@@ -91,7 +91,7 @@ def positive(value: Any) -> float | None:
     """A measurement as a number. Files mark an unknown one with 0, -1, NaN, a word, or nothing."""
     try:
         number = float(value)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return None
     return number if 0 < number < math.inf else None
 

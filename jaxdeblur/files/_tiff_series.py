@@ -47,7 +47,7 @@ def read_series(file: tifffile.TiffFile, layout: TiffLayout, first: Any, count: 
 def _from_ome(root: Any, layout: TiffLayout, count: int) -> tuple[Series, ...]:
     try:
         found = list(series_in(root, layout.name, len(layout.images)))
-    except (ValueError, LookupError, ZeroDivisionError):
+    except ValueError, LookupError, ZeroDivisionError:
         return ()
     series = []
     for each in found:

@@ -4,7 +4,7 @@ A picture's statistics take hundreds of small steps. NumPy runs them in millisec
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,10 +12,8 @@ from equinox.internal import unvmap_any
 
 from ._arrays import is_concrete, namespace
 
-Value = TypeVar("Value")
 
-
-def when(condition: Any, then: Callable[[], Value], otherwise: Callable[[], Value]) -> Value:
+def when[Value](condition: Any, then: Callable[[], Value], otherwise: Callable[[], Value]) -> Value:
     """`then` runs only if it is needed, and under a concrete `condition` is not even compiled. `otherwise` is cheap."""
     if is_concrete(condition):
         return then() if condition else otherwise()
@@ -27,7 +25,7 @@ def when(condition: Any, then: Callable[[], Value], otherwise: Callable[[], Valu
     return jax.lax.cond(unvmap_any(condition), for_each, otherwise)
 
 
-def repeat(step: Callable[[Value], Value], state: Value, times: int) -> Value:
+def repeat[Value](step: Callable[[Value], Value], state: Value, times: int) -> Value:
     if not is_concrete(state):
         return jax.lax.scan(lambda state, _: (step(state), None), state, length=times)[0]
     for _ in range(times):
@@ -44,6 +42,6 @@ def each(function: Callable[[Any], Any], items: Any) -> Any:
     )
 
 
-def constant(tree: Value) -> Value:
+def constant[Value](tree: Value) -> Value:
     """With no gradient."""
     return jax.tree.map(lambda leaf: leaf if is_concrete(leaf) else jax.lax.stop_gradient(leaf), tree)

@@ -95,7 +95,9 @@ def _without_points(image: np.ndarray, points: list[Point], kernel: np.ndarray) 
     for point in points:
         corner = point.place - reach
         low, high = np.maximum(corner, 0), np.minimum(corner + kernel.shape, image.shape)
-        rest[tuple(map(slice, low, high))] -= _picture_of(point, kernel)[tuple(map(slice, low - corner, high - corner))]
+        rest[tuple(map(slice, low, high, strict=True))] -= _picture_of(point, kernel)[
+            tuple(map(slice, low - corner, high - corner, strict=True))
+        ]
     return rest
 
 

@@ -49,7 +49,7 @@ class VolumePSF(AbstractPSF):
         return (kernel / kernel.sum())[None, None]
 
     def on_grid(self, grid: Shape, frame: tuple[slice, ...], dtype: np.dtype) -> AbstractBlur:
-        kernel = resized(jnp.asarray(self.kernel, dtype), tuple(map(min, self.sides, grid)))
+        kernel = resized(jnp.asarray(self.kernel, dtype), tuple(map(min, self.sides, grid, strict=True)))
         return UniformBlur(kernel[None] / kernel.sum(), grid)
 
     def for_crop(self, origin: Sequence[int], sides: Sequence[int], shape: Shape) -> "VolumePSF":

@@ -52,4 +52,4 @@ def feather(box: tuple[slice, ...], shape: tuple[int, ...], width: float) -> np.
         depth = np.minimum(places - (start or -width), (stop if stop < side else side + width) - places)
         return np.sin(np.pi / 2 * np.minimum(depth / width, 1)) ** 2
 
-    return functools.reduce(np.multiply.outer, map(ramp, box, shape))
+    return functools.reduce(np.multiply.outer, map(ramp, box, shape, strict=False))

@@ -54,7 +54,9 @@ def _in_bands(features: Float[Array, "H W C"], weight: Float[Array, "3 3 C O"]) 
     padded = jnp.pad(features, ((1, (count + 1) * _BAND - height - 1), (0, 0), (0, 0)))
     bands = padded.reshape(count + 1, _BAND, width, channels)
     rows = [bands[n // _BAND : n // _BAND + count, n % _BAND] for n in range(_BAND + 2)]
-    products = map(_directly, _combined(_INTERPOLATION, rows), _combined(_evaluation(3), jnp.split(weight, 3)))
+    products = map(
+        _directly, _combined(_INTERPOLATION, rows), _combined(_evaluation(3), jnp.split(weight, 3)), strict=True
+    )
     shares = _evaluation(_BAND).astype(features.dtype)[:, None, :, None, None]
     result = functools.reduce(jnp.add, (part[:, None] * share for part, share in zip(products, shares, strict=True)))
     return result.reshape(count * _BAND, width, -1)[:height]

@@ -3,7 +3,7 @@
 import abc
 import math
 from collections.abc import Callable
-from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import equinox as eqx
 import jax
@@ -12,8 +12,6 @@ from jaxtyping import Array, Float
 
 from ..inverse import Observation, data_step
 from ..optics import DataStep, gradient_power
-
-State = TypeVar("State")
 
 TYPICAL_NOISE = 0.01
 """Settings that depend on the noise are stated at this level."""
@@ -69,9 +67,9 @@ def smooth_start(observation: Observation) -> DataStep:
     return data_step(observation, observation.pixels, smooth_penalty(observation), iterations=6)
 
 
-def iterate(
+def iterate[State](
     step: Callable[[State, Any], tuple[State, Any]], state: State, schedule: Any, observation: Observation
 ) -> tuple[State, Any]:
     """Scan `step` over `schedule`. Reverse mode recomputes each step rather than store it, except on small crops."""
-    small = math.prod(observation.grid) <= 160**2
+    small = math.prod(observation.grid) <= (160**2 if len(observation.grid) == 2 else 48**3)
     return jax.lax.scan(step if small else jax.checkpoint(step, prevent_cse=False), state, schedule)

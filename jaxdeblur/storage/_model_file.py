@@ -6,7 +6,7 @@ import json
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import equinox as eqx
 import numpy as np
@@ -19,8 +19,6 @@ from ._migrations import FORMAT_VERSION, migrate
 MAX_BYTES = 1 << 30
 _METADATA_KEY = "jaxdeblur"
 _WEIGHTS = Path(__file__).parent.parent / "weights"
-
-Model = TypeVar("Model", bound=eqx.Module)
 
 
 def save(path: str | os.PathLike[str], model: eqx.Module) -> None:
@@ -95,7 +93,7 @@ def _rebuild(node: Any, arrays: dict[str, np.ndarray], kinds: dict[str, type[eqx
 
 
 @functools.cache
-def shipped(name: str, kind: type[Model], *parts: type[eqx.Module]) -> Model:
+def shipped[Model: eqx.Module](name: str, kind: type[Model], *parts: type[eqx.Module]) -> Model:
     """One of the models in the wheel: a `kind`, made of `parts`."""
     model = read_model(_WEIGHTS / f"{name}.safetensors", (kind, *parts))
     assert isinstance(model, kind)

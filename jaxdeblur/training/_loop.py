@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -18,12 +18,11 @@ from ..storage import replacing
 
 CHECKPOINT_SECONDS = 60
 
-Model = TypeVar("Model", bound=eqx.Module)
 Progress = Callable[[int, int, float], None]
 """Called after each step with the steps done, the steps in all, and the loss."""
 
 
-def fit(
+def fit[Model: eqx.Module](
     model: Model,
     loss: Callable[[Model, Any], Array],
     batch: Callable[[int], Any],

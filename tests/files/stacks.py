@@ -1,6 +1,8 @@
 """Microscopes' files. CZI, Zarr and TIFF are written by their libraries; ND2 and LIF, which have no writer, by hand."""
 
+import shutil
 import struct
+from pathlib import Path
 
 import numpy as np
 import tifffile
@@ -66,30 +68,9 @@ def write_zarr(path, array=TCZYX, version=3, **options):
     return path
 
 
-CZI_XML = """<ImageDocument><Metadata><Information><Image><Dimensions><Channels>
-<Channel Id="Channel:0" Name="DAPI"><ExcitationWavelength>405</ExcitationWavelength>
-<EmissionWavelength>461</EmissionWavelength><PinholeSizeAiry>0.8</PinholeSizeAiry></Channel>
-<Channel Id="Channel:1" Name="RFP"><DetectionWavelength><Ranges>580-640</Ranges></DetectionWavelength></Channel>
-</Channels></Dimensions><ObjectiveSettings><ObjectiveRef Id="Objective:1"/></ObjectiveSettings></Image>
-<Instrument><Objectives><Objective Id="Objective:0"><LensNA>0.3</LensNA></Objective>
-<Objective Id="Objective:1"><LensNA>1.2</LensNA><Immersion>Water</Immersion></Objective></Objectives></Instrument>
-</Information><Scaling><Items><Distance Id="X"><Value>1E-07</Value></Distance>
-<Distance Id="Y"><Value>1.2E-07</Value></Distance><Distance Id="Z"><Value>3E-07</Value></Distance></Items></Scaling>
-</Metadata></ImageDocument>"""
-
-
 def write_czi(path, *scenes):
-    """Each plane is two compressed tiles."""
-    from pylibCZIrw import czi
-
-    with czi.create_czi(str(path), compression_options="zstd1:ExplicitLevel=1") as file:
-        for scene, array in enumerate(scenes):
-            for (t, c, z), top in ((index, top) for index in np.ndindex(array.shape[:3]) for top in (0, 4)):
-                tile = array[t, c, z, top : None if top else 4]
-                file.write(tile, (100 * scene - 7, top), {"T": t, "C": c, "Z": z}, scene=scene)
-    with czi.edit_czi(str(path)) as editor, editor.edit_session() as builder:
-        builder.set_xml(CZI_XML)
-    return path
+    """Zeiss's pylibCZIrw 6.1 made these of TCZYX, and of its first nine rows plus one. A plane is two zstd tiles."""
+    return shutil.copy(Path(__file__).with_name("czi") / f"{len(scenes)}.czi", path)
 
 
 def _scan_step(detector, laser):

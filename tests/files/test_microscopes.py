@@ -55,7 +55,7 @@ def test_a_missing_extra_or_a_cut_file_is_named(name, tmp_path, monkeypatch):
         source.write_bytes(whole[: int(share * len(whole))])
         with pytest.raises(ValueError, match=f"{name}: "):
             list(files.read_picture(source).pages)
-    for module in "nd2", "pylibCZIrw.czi", "liffile":
+    for module in "nd2", "czifile", "liffile":
         monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(ValueError, match=r"\[microscopy\]"):
         files.read_picture(source)
