@@ -9,7 +9,7 @@ from .. import estimation
 from ..priors import DirectNetwork
 from ._candidates import Proposer
 from ._methods import choose
-from ._trials import LONGEST, WIDEST, Candidate, Trials, gains
+from ._trials import WIDEST, Candidate, Trials, gains
 
 _CONVINCING = 3.5
 """A kernel of which so many dB are expected is the right one, or close to it."""
@@ -17,6 +17,8 @@ DOUBTFUL = 1.0
 """With a smaller expected gain, in dB, the photo may look no better."""
 _FINALISTS, _CLOSE = 3, 1.0
 """Candidates that are this many dB behind on the first window get no second."""
+_LONG = 20
+"""In pixels. The network on its own only smudges a longer shake."""
 _UNUSUAL = 0.15
 """Nearly every photo has been through a tone curve, so its stored values must do this many dB better to be believed."""
 
@@ -31,10 +33,10 @@ class Contest:
     def winner(self, kind: str | None, needs_kernel: bool) -> Candidate | None:
         """None if nothing would help."""
         reading = self.proposer.reading
-        long_shake = reading.size > LONGEST and reading.moved > reading.defocused
+        long_shake = reading.size > _LONG and reading.moved > reading.defocused
 
         def others() -> list[Candidate]:
-            # The network may do better on its own than with any one kernel. A long shake it can only smudge.
+            # The network may do better on its own than with any one kernel.
             alone = [Candidate.none(self.gammas[-1])] * (not needs_kernel and not long_shake)
             return self.proposer.unusual(self.gammas[-1], kind) + alone
 

@@ -11,8 +11,10 @@ from ..devices import overlapped
 from ..estimation import WINDOW, Box, Opinion
 from ..priors import DirectNetwork
 from ..solvers import AbstractSolver
-from ._trials import LONGEST, gains, try_kernel
+from ._trials import gains, try_kernel
 
+_LONGEST = 38
+"""In pixels, of the blurs that the network knows well."""
 _HELPED = 1.0
 """A gain of this many dB shows."""
 _ALIKE = 0.89
@@ -43,7 +45,7 @@ def finish(
     focus: bool,
 ) -> Finish:
     """Of displayed values with one channel or three. Without a `solver`, the one kernel serves the whole frame."""
-    if (factor := estimation.extent(kernel, 0.97) / LONGEST) > 1.25 and min(photo.shape[:2]) > 32 * factor:
+    if (factor := estimation.extent(kernel, 0.97) / _LONGEST) > 1.25 and min(photo.shape[:2]) > 32 * factor:
         # The network cannot see a longer blur whole. It judges a smaller copy, and then adds the finest detail.
         small, its_restoration = (estimation.shrunk_by(picture, factor) for picture in (photo, restored))
         coarse = finish(small, its_restoration, estimation.zoomed(kernel, 1 / factor), gamma, network, solver, focus)

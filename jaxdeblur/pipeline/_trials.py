@@ -19,8 +19,6 @@ from ._restore import restore
 
 ESTIMATED_ERROR = np.float32(0.28)
 """The `psf_error` of an estimated PSF. On synthetic photos anything from 0.2 to 0.5 does as well."""
-LONGEST = 38
-"""In pixels, of the blurs that the direct network knows well."""
 WIDEST = 65
 """Every kernel is tried at this size, so that the solver is compiled once."""
 

@@ -114,7 +114,7 @@ def plan_boxes(shape: Shape, margins: Shape) -> list[Box]:
     )
     spans = [
         [slice(start, start + size) for start in np.linspace(0, side - size, count).round().astype(int).tolist()]
-        for side, count, size in zip(shape, counts, map(length, shape, counts, margins), strict=True)
+        for side, count, size in zip(shape, counts, map(length, shape, counts, margins, strict=True), strict=True)
     ]
     return list(itertools.product(*spans))
 
