@@ -32,7 +32,7 @@ def _acquisition(image: Any) -> Acquisition:
         raise ValueError(f"its series {image.path} has an axis twice ({odd[0]}); export it as OME-TIFF")
     if image.memory_block.offset + image.nbytes > image.parent.filehandle.seek(0, 2):
         raise ValueError("it is truncated")
-    steps = {name: abs(float(places[1] - places[0])) for name, places in image.coords.items() if len(places) > 1}
+    steps = {name: abs(float(at[1] - at[0])) for name in "TZYX" if len(at := image.coords.get(name, ())) > 1}
     dimensions = image.xml_element.iterfind("Data/Image/ImageDescription/Dimensions/DimensionDescription")
     units = {each.get("DimID"): each.get("Unit") for each in dimensions}
     voxel = Voxel(*(micrometres(steps.get(name), units.get(code)) for name, code in zip("ZYX", "321", strict=True)))
