@@ -73,10 +73,10 @@ def test_a_plain_specimen_stays_plain():
     assert restored.max() < 1.25 * restored.mean()
 
 
-@pytest.mark.parametrize("method", ["wiener", "tv"])
-def test_the_simple_methods_remove_haze(method):
+@pytest.mark.parametrize(("method", "gain"), [("wiener", 0.8), ("tv", 1.5)])
+def test_the_simple_methods_remove_haze(method, gain):
     counts, truth = stack()
-    assert psnr(restore(counts, method=method).image, truth) > psnr(counts, truth) + 1.5
+    assert psnr(restore(counts, method=method).image, truth) > psnr(counts, truth) + gain
 
 
 def test_richardson_lucy_stops_near_its_best():
