@@ -19,6 +19,8 @@ from ._photo import enlarged, shrunk_by
 WINDOW, OVERLAP = 256, 32
 _DECISIVE = 0.7
 """For each such difference in their expected gains, in dB, one opinion counts e times as much as another."""
+_NEARLY = 2.0
+"""A restoration that is this many dB behind its finished picture has a quarter share in their mean."""
 
 Box = tuple[slice, slice]
 
@@ -49,6 +51,12 @@ class Opinion(NamedTuple):
     def trust(self) -> np.ndarray:
         """The gain about each cell, smooth enough to weigh this picture against another without patches showing."""
         return smoothed(np.clip(self._merit(), -5, 15), 2.5)
+
+    def averaged_with(self, restoration: np.ndarray) -> "Opinion":
+        """Where the restoration is nearly as good, their errors are partly independent, and their mean is better."""
+        lead = smoothed(np.asarray(self.judgement.gain - self.judgement.kernel_gain), 2.5)
+        share = cv2.resize(0.25 * (1 - np.tanh(lead - _NEARLY)), self.image.shape[1::-1])[..., None]
+        return self._replace(image=self.image + share * (restoration - self.image))
 
     def _merit(self) -> np.ndarray:
         # The network hides much of a bad restoration, so the restoration's own gain tells kernels apart more surely.

@@ -56,6 +56,9 @@ def finish(
     if kernel.size == 1:
         restored = np.where(np.isfinite(photo), estimation.from_coarser(network, photo, focus), restored)
     shape, (boxes, opinions) = photo.shape, zip(*estimation.consult_all(network, photo, restored, focus), strict=True)
+    # Without a camera's processing, the solver's model holds, and its result is a second opinion.
+    if gamma == 1 and kernel.size > 1:
+        opinions = [opinion.averaged_with(restored[box]) for box, opinion in zip(boxes, opinions, strict=True)]
     seconds: list[tuple[Box, Opinion]] = []
     if solver is not None and kernel.size > 1 and len(boxes) > 1:
         light = estimation.photo_of(photo, gamma)

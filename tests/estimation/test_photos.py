@@ -12,6 +12,7 @@ from skimage import registration
 
 import jaxdeblur
 from jaxdeblur import estimation
+from jaxdeblur.pipeline import _contest
 from jaxdeblur.priors import Judgement
 from tests.estimation.test_blind import KERNEL, likeness
 from tests.scenes import observe, psnr, scene
@@ -128,3 +129,12 @@ def test_windows_cover_a_picture_and_blend_back_into_it(seed):
     judgement = Judgement(*rng.normal(0, 3, (6, 32, 32)).astype(np.float32))
     parts = [(box, estimation.Opinion(picture[box], judgement)) for box in estimation.boxes(picture.shape, 32)]
     np.testing.assert_allclose(estimation.blend(picture.shape, parts), picture, atol=1e-6)
+
+
+def test_a_long_shake_that_no_kernel_fits_is_left_alone(monkeypatch):
+    monkeypatch.setattr(estimation, "read_blur", lambda *_: estimation.Reading(sharp=0, moved=1, defocused=0, size=21))
+    monkeypatch.setattr(_contest, "gains", lambda opinions: np.full(len(opinions), 0.5))
+    result = jaxdeblur.deblur(SHAKEN)
+    np.testing.assert_array_equal(result.image, SHAKEN)
+    assert result.verdict == "doubtful"
+    assert "region" in result.notes[1]
