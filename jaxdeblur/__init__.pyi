@@ -12,6 +12,7 @@ from .pipeline import Result as Result
 from .pipeline import deblur as deblur
 from .pipeline import load as load
 from .pipeline._blind import estimate_psf as estimate_psf
+from .pipeline._burst import deblur_burst as deblur_burst
 from .priors import GMM as GMM
 from .priors import AbstractConcavePrior as AbstractConcavePrior
 from .priors import AbstractGradientPrior as AbstractGradientPrior

@@ -38,6 +38,9 @@ def deblur(
         Option(metavar="LEFT,TOP,WIDTH,HEIGHT", help="Estimate the blur in these pixels, and change only them."),
     ] = None,
     strength: Annotated[float, Option(min=0, max=2, help="0 leaves the input as it is, and 2 is crisper.")] = 1,
+    burst: Annotated[
+        bool, Option("--burst", help="The inputs are frames of one scene: make one picture. --psf is then for each.")
+    ] = False,
     example: flags.Examples = None,
     method: Annotated[
         str | None,
@@ -92,13 +95,17 @@ def deblur(
     process: Annotated[int | None, Option(min=0, help="This process's number, from 0.")] = None,
 ) -> None:
     """Restore pictures."""
+    alone = {"example": example, "kind": kind, "region": region, "mask": mask, "axes": axes, "channels": channels}
+    alone |= {"saturation": saturation, "psf-error": psf_error, "strength": None if strength == 1 else strength}
+    if burst and (given := [name for name, value in alone.items() if value is not None]):
+        raise ValueError(f"--{given[0]} does not go with --burst")
     with _signals.deferred():
         from . import _batch, _options, _plan, _restoring, _runtime
         from ._microscope import Microscope
 
         share = _runtime.Share.read(coordinator, processes, process)
         plan = _plan.make_plan(
-            expanded(inputs), output, suffix=suffix, force=force, skip_existing=skip_existing, share=share
+            expanded(inputs), output, suffix=suffix, force=force, skip_existing=skip_existing, share=share, burst=burst
         )
 
         def set_up() -> _restoring.Settings:

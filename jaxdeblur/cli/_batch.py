@@ -110,7 +110,12 @@ class _Batch:
         depth = settings.depth_for(job.target, picture)
         files.check_writable(job.target, picture, depth)
         advance(0, "estimating the PSF" if settings.psf is None else "restoring")
-        picture, findings = settings.restore(picture, lambda share: advance(share, "restoring"), job.target.parent)
+        if job.burst:
+            from ._burst import restore_burst
+
+            picture, findings = restore_burst(settings, picture, job.burst, lambda share: advance(share, "restoring"))
+        else:
+            picture, findings = settings.restore(picture, lambda share: advance(share, "restoring"), job.target.parent)
         if depth != settings.depth and picture.unchanged:
             depth = settings.depth
         elif depth != settings.depth:

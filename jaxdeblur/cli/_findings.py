@@ -59,6 +59,9 @@ def describe(record: dict[str, Any]) -> Iterator[str]:
     if restored := sum(plane["verdict"] != "unchanged" for plane in record["planes"]):
         pieces = "volumes" if record["volume"] else "planes"
         yield f"  {restored} {pieces} were restored, each on its own; these figures are the first one's"
+    for use in record.get("frames", ()):
+        if not use["coverage"]:
+            yield f"  frame {use['file']} was left out: {use['note']}"
     for use in record["examples"]:
         if use["coverage"]:
             yield f"  example {use['file']} helped over {use['coverage']:.0%} of the frame"

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .. import files
+from ..pipeline import MAX_FRAMES
 from ..storage import PARTIAL
 from ._options import check_replaceable
 from ._runtime import Share
@@ -15,6 +16,8 @@ from ._runtime import Share
 class Job(NamedTuple):
     source: Path
     target: Path
+    burst: tuple[Path, ...] = ()
+    """All the frames, if the source is the first of several."""
 
 
 class Plan(NamedTuple):
@@ -53,10 +56,20 @@ class Plan(NamedTuple):
 
 
 def make_plan(
-    inputs: Sequence[Path], output: str, *, suffix: str | None, force: bool, skip_existing: bool, share: Share
+    inputs: Sequence[Path],
+    output: str,
+    *,
+    suffix: str | None,
+    force: bool,
+    skip_existing: bool,
+    share: Share,
+    burst: bool = False,
 ) -> Plan:
     """This process's share of the jobs. `output` is text, because a Path forgets the slash that marks a folder."""
     sources, place = files.list_pictures(inputs), Path(output)
+    if burst and not 2 <= len(sources) <= MAX_FRAMES:
+        raise ValueError(f"a burst has 2 to {MAX_FRAMES} frames, not {len(sources)}")
+    frames, sources = (tuple(sources), sources[:1]) if burst else ((), sources)
     if files.suffix_of(place) == ".zarr":
         folder = None
     elif output.endswith(("/", os.sep)) or place.is_dir() or not place.suffix:
@@ -67,15 +80,17 @@ def make_plan(
         folder = place
     if folder is None and len(sources) > 1:
         raise ValueError(f"{place}: {len(sources)} pictures need a folder to go to, not one file")
-    jobs = [Job(path, place if folder is None else folder / files.output_name(path, suffix)) for path in sources]
+    jobs = [
+        Job(path, place if folder is None else folder / files.output_name(path, suffix), frames) for path in sources
+    ]
     _check_distinct(jobs)
-    left_out = list(_left_out(inputs, {*sources, place})) if share.process == 0 else []
+    left_out = list(_left_out(inputs, {*sources, *frames, place})) if share.process == 0 else []
     return Plan(jobs[share.process :: share.processes], folder, left_out, force, skip_existing)
 
 
 def _check_distinct(jobs: Sequence[Job]) -> None:
     claimed: dict[str, Path] = {}
-    for source, target in jobs:
+    for source, target, _ in jobs:
         # Names that differ only in case or in Unicode form are one file on macOS and Windows.
         key = unicodedata.normalize("NFC", target.name).casefold()
         if key in claimed:

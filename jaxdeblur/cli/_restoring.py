@@ -15,7 +15,7 @@ from ..devices import overlapped
 from ..optics import as_psf
 from ..pipeline import Result, choose, deblur, load, solver_for
 from ..priors import DirectNetwork
-from ..sensor import Noise, Response
+from ..sensor import Noise
 from ..solvers import AbstractSolver, Unrolled
 from . import _mosaics
 from ._arranging import arranged
@@ -26,7 +26,7 @@ from ._pieces import Piece, pieces_of
 from ._psfs import parse_psfs
 from ._runtime import return_freed_arrays
 from ._sources import AbstractSource
-from ._views import View, curve_to_undo, in_light, response_of
+from ._views import View, curve_to_undo, in_light, response_of, unit_for
 from ._volumes import Volume
 
 _LEVELS = ("image", "noise", "noise_model")
@@ -176,9 +176,7 @@ class Settings:
 
     def _deblur(self, picture: files.Picture, page: files.Page, values: np.ndarray, psf: Any, **rest: Any) -> Result:
         response = self.response or response_of(picture, self.light, blind=psf is None)
-        # `deblur` takes white from the type, which is wrong for 10 or 12 bits in 16, and for levels held as floats.
-        curve = None if response == "auto" else Response.named(response, values.dtype)
-        unit = 1 if curve is None or curve.white == page.white else np.float32(page.white)
+        unit = unit_for(page, values, response)
         noise, saturation = jax.tree.map(lambda level: level / unit, (self.noise, self.saturation))
         result = deblur(
             values if unit == 1 else values / unit,
@@ -195,10 +193,15 @@ class Settings:
             find_foreign=self.find_foreign,
             **rest,
         )
-        if unit == 1:
-            return result
-        levels = {name: jax.tree.map(lambda level: level * unit, getattr(result, name)) for name in _LEVELS}
-        return dataclasses.replace(result, **levels)
+        return in_units(result, unit)
+
+
+def in_units(result: Result, unit: Any) -> Result:
+    """For values that were divided by `unit`."""
+    if unit == 1:
+        return result
+    levels = {name: jax.tree.map(lambda level: level * unit, getattr(result, name)) for name in _LEVELS}
+    return dataclasses.replace(result, **levels)
 
 
 def _share(progress: Progress, number: int, count: int, done: int, total: int) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .. import files
+from ..sensor import Response
 
 _FAINTEST = 1 / 512
 """Premultiplied colour under less alpha than this is a glow or rounding, and dividing by it would give nonsense."""
@@ -27,6 +28,12 @@ def response_of(picture: files.Picture, light: str | None, *, blind: bool) -> An
         light is None and picture.encoded and not picture.pages[0].cmyk and (blind or len(picture.pages) == 1)
     )
     return "linear" if not open_question else picture.curve if picture.curve in ("pq", "hlg") else "auto"
+
+
+def unit_for(page: files.Page, values: np.ndarray, response: Any) -> Any:
+    """What to divide by. `deblur` takes white from the type, which is wrong for 12 bits in 16, or levels as floats."""
+    curve = None if response == "auto" else Response.named(response, values.dtype)
+    return 1 if curve is None or curve.white == page.white else np.float32(page.white)
 
 
 def in_light(values: np.ndarray, white: float, curve: files.Curve | None) -> np.ndarray:

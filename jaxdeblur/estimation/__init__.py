@@ -1,5 +1,6 @@
 """The blur from the picture, and the judgement of a result."""
 
+from ._from_burst import BurstFit, fit_burst
 from ._from_example import psf_from_example
 from ._judge import WINDOW, Box, Opinion, blend, boxes, consult, consult_all, from_coarser
 from ._kernels import core_share, extent, likeness, rescaled, working_factor, zoomed
@@ -15,6 +16,7 @@ __all__ = [
     "CAMERA_GAMMA",
     "WINDOW",
     "Box",
+    "BurstFit",
     "Level",
     "Opinion",
     "Photo",
@@ -32,6 +34,7 @@ __all__ = [
     "extent",
     "find_captions",
     "find_trail",
+    "fit_burst",
     "from_coarser",
     "in_light",
     "likeness",

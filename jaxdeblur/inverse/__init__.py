@@ -2,6 +2,7 @@
 
 from ._adaptive_noise import AdaptiveNoise
 from ._data_step import data_step
+from ._merging import Merged, merge
 from ._observation import Observation
 
-__all__ = ["AdaptiveNoise", "Observation", "data_step"]
+__all__ = ["AdaptiveNoise", "Merged", "Observation", "data_step", "merge"]

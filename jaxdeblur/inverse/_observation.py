@@ -196,7 +196,7 @@ def _lay_out(given: _Given, origin: Shape, grid: Shape) -> tuple[Any, ...]:
         picture = jnp.where(trust > 0, planes, jnp.nan).reshape(len(planes), -1, planes.shape[-1])
         noise = estimate_noise(from_planes(picture, 3), psf=given.psf if len(grid) == 2 else None)
     trust = _pad(trust, origin, grid)
-    pixels = _fill_unseen(jnp.where(trust > 0, _pad(planes, origin, grid), 0), trust > 0)
+    pixels = fill_unseen(jnp.where(trust > 0, _pad(planes, origin, grid), 0), trust > 0)
     bound = None
     if ends := [sign * (as_planes(at) > 0) for sign, at in ((1, given.clipped), (-1, given.crushed)) if at is not None]:
         bound = jnp.where(trust > 0, _pad(functools.reduce(jnp.add, ends), origin, grid), 0).astype(dtype)
@@ -242,7 +242,7 @@ def _pad(planes: Array, origin: Shape, grid: Shape) -> Array:
     return jnp.pad(planes, [(0, 0), *margins])
 
 
-def _fill_unseen(planes: Array, seen: Array) -> Array:
+def fill_unseen(planes: Array, seen: Array) -> Array:
     """Inverse-distance interpolation. It is only the data step's first guess, but a smooth one saves iterations."""
     offsets = (jnp.fft.fftfreq(n, 1 / n, dtype=planes.dtype) for n in planes.shape[1:])
     distances = functools.reduce(jnp.add, (along**2 for along in jnp.meshgrid(*offsets, indexing="ij", sparse=True)))

@@ -39,8 +39,13 @@ def shrunk(picture: np.ndarray, longest: float) -> tuple[np.ndarray, np.ndarray]
     if picture.dtype not in (np.uint8, np.uint16, np.float32, np.float64):
         picture = picture.astype(np.float32)
     small = cv2.resize(picture, size, interpolation=cv2.INTER_AREA) if factor < 1 else picture
-    across, down = width / size[0], height / size[1]
-    return small.astype(np.float32), np.array([[across, 0, (across - 1) / 2], [0, down, (down - 1) / 2], [0, 0, 1]])
+    return small.astype(np.float32), enlargement(small.shape, picture.shape)
+
+
+def enlargement(small: tuple[int, ...], full: tuple[int, ...]) -> np.ndarray:
+    """The 3×3 map from (x, y) in a picture of one shape to the same place in a copy of another."""
+    down, across = full[0] / small[0], full[1] / small[1]
+    return np.array([[across, 0, (across - 1) / 2], [0, down, (down - 1) / 2], [0, 0, 1]])
 
 
 def contrast_bytes(picture: np.ndarray) -> np.ndarray:

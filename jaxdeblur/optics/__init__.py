@@ -34,6 +34,7 @@ from ._fourier import (
 from ._kernels import PSF, AbstractPSF, PSFGrid, as_psf, resized, zoom_matrix
 from ._operators import AbstractBlur, DataStep, Measurements, UniformBlur
 from ._psf_checks import MAX_SIZE, prepare_psf
+from ._stacked import StackedBlur
 from ._volume_psf import VolumePSF, prepare_volume_psf
 from ._windows import feather, local_maximum, local_mean, local_minimum, shifts
 
@@ -46,6 +47,7 @@ __all__ = [
     "Measurements",
     "PSFGrid",
     "Shape",
+    "StackedBlur",
     "UniformBlur",
     "VolumePSF",
     "apply_filter",

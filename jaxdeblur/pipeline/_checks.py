@@ -15,6 +15,7 @@ from ._problem import Problem
 
 MAX_PIXELS = 500_000_000
 MAX_EXAMPLES = 1000
+MAX_FRAMES = 100
 
 Kind = Literal["motion", "focus"]
 Region = tuple[slice, slice]

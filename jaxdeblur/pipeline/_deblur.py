@@ -126,8 +126,8 @@ def deblur(
 
     restore_part = restore_stack if is_volume(axes, psf) else restore_picture
     if axes is None:
-        return _like(image, restore_picture(image, psf, noise, mask, channels, progress))
-    return _like(image, by_parts(restore_part, axes, image, psf, noise, mask, channels, progress))
+        return like_input(image, restore_picture(image, psf, noise, mask, channels, progress))
+    return like_input(image, by_parts(restore_part, axes, image, psf, noise, mask, channels, progress))
 
 
 def _check_examples(examples: Sequence[ArrayLike], solver: AbstractSolver, *, traced: bool) -> None:
@@ -138,7 +138,7 @@ def _check_examples(examples: Sequence[ArrayLike], solver: AbstractSolver, *, tr
         raise ValueError("examples are matched on the host, so they cannot be used under jit, vmap or grad")
 
 
-def _like(image: ArrayLike, result: Result) -> Result:
+def like_input(image: ArrayLike, result: Result) -> Result:
     """JAX arrays out for a JAX array in, and otherwise NumPy arrays that the caller may write to."""
     if isinstance(image, jax.Array) or not is_concrete(result):
         return jax.tree.map(jnp.asarray, result)
