@@ -89,7 +89,7 @@ class RichardsonLucy(AbstractSolver):
             best = jax.tree.map(lambda new, old: jnp.where(better, new, old), now, state.best)
             return _State(light, light - state.light, direction, inertia, state.done + 1, best)
 
-        mean = safe_divide(*(jnp.sum(trust * values, axes, keepdims=True) for values in (pixels - black, 1)))
+        mean = safe_divide(jnp.sum(trust * (pixels - black), axes, keepdims=True), trust.sum(axes, keepdims=True))
         none, zero = jnp.zeros_like(pixels), jnp.zeros((), pixels.dtype)
         start = _State(none + jnp.maximum(mean, 1e-6), none, none, zero, zero, _Best(none, zero + jnp.inf, zero))
         last = while_loop(

@@ -34,13 +34,15 @@ class VolumeNetwork(eqx.Module):
     context: Convolution
     stages: VolumeStage
 
-    def __init__(self, *, key: PRNGKeyArray, stages: int = 7, width: int = 24, depth: int = 2) -> None:
+    def __init__(
+        self, *, key: PRNGKeyArray, stages: int = 7, widths: tuple[int, int] = (32, 48), depth: int = 2
+    ) -> None:
         def stage(key: PRNGKeyArray) -> VolumeStage:
-            network = VolumeStageNetwork(_INPUTS, _GATES, width=width, depth=depth, key=key)
-            return VolumeStage(network, *(jnp.zeros((_TRAITS, n), jnp.float32) for n in (_SETTINGS, width)))
+            network = VolumeStageNetwork(_INPUTS, _GATES, widths=widths, depth=depth, key=key)
+            return VolumeStage(network, *(jnp.zeros((_TRAITS, n), jnp.float32) for n in (_SETTINGS, widths[0])))
 
         context_key, *keys = jax.random.split(key, stages + 1)
-        self.context = Convolution(8 * _CONTEXT, width, key=context_key, size=1)
+        self.context = Convolution(8 * _CONTEXT, widths[0], key=context_key, size=1)
         self.stages = jax.vmap(stage)(jnp.stack(keys))
 
 
