@@ -43,7 +43,9 @@ class BurstFit(NamedTuple):
             residual = (frame - cv2.filter2D(sharp, -1, kernels[-1][::-1, ::-1].copy()))[inner]
             counted = np.isfinite(residual) * weight[inner]
             misfits.append((np.nansum(counted * residual**2) + 100 * before) / (counted.sum() + 100))
-        return BurstFit(np.float32(kernels), self.noises, np.maximum(np.float32(misfits), self.noises / 3))
+        return BurstFit(
+            np.array(kernels, np.float32), self.noises, np.maximum(np.array(misfits, np.float32), self.noises / 3)
+        )
 
     def improved(self, frames: np.ndarray, solver: AbstractSolver, rounds: int) -> "BurstFit":
         """Restore the merged brightnesses (N, H, W), fit each frame to the result, and repeat."""

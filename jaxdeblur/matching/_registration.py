@@ -51,7 +51,9 @@ def register(reference: np.ndarray, frame: np.ndarray) -> Registration:
         warp = (np.linalg.inv(scale) @ homography @ scale).astype(np.float32)
         rows = 3 if motion == cv2.MOTION_HOMOGRAPHY else 2
         with contextlib.suppress(cv2.error):
-            warp[:rows] = cv2.findTransformECC(*details[level], warp[:rows].copy(), motion, _STOP)[1]
+            warp[:rows] = cv2.findTransformECC(details[level][0], details[level][1], warp[:rows].copy(), motion, _STOP)[
+                1
+            ]
         return scale @ warp @ np.linalg.inv(scale)
 
     best = max(

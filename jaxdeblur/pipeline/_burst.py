@@ -109,7 +109,7 @@ def _checked_psfs(psfs: Any, count: int, shape: tuple[int, ...]) -> Any:
     if isinstance(psfs, AbstractPSF) or len(psfs) != count or any(isinstance(psf, AbstractPSF) for psf in psfs):
         raise ValueError(f"psfs must hold one array for each of the {count} frames")
     kernels = [prepare_psf(psf, (*shape, 1)[:3]).normalised()[0] for psf in psfs]
-    xp, (channels, side, _) = namespace(kernels), np.max([kernel.shape for kernel in kernels], 0).tolist()
+    xp, channels, side = namespace(kernels), max(map(len, kernels)), max(kernel.shape[1] for kernel in kernels)
     return xp.stack([xp.broadcast_to(resized(k, (side, side), axis=1), (channels, side, side)) for k in kernels])
 
 

@@ -54,7 +54,7 @@ def restore_blind(
         to_full = matching.enlargement(pictures[0].shape, first.image.shape)
         homographies = [None if each is None else np.linalg.inv(to_full) @ each @ to_full for each in homographies]
     frames = Frames(pictures, homographies, known.response)
-    noises = np.float32(frames.noises(None if noise is None else noise / factor))
+    noises = np.asarray(frames.noises(None if noise is None else noise / factor), np.float32)
 
     view = estimation.Photo(
         matching.brightness(frames.cut(np.s_[0 : frames.shape[0], 0 : frames.shape[1]], [sharpest])[0]), 0

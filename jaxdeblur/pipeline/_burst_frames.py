@@ -44,7 +44,9 @@ class Frames:
         """The median and the range of the first frame's light."""
         few = constant(self.light(self.pictures[0][:: self.shape[0] // 256 + 1, :: self.shape[1] // 256 + 1]))
         xp = namespace(few)
-        low, median, high = xp.nanquantile(xp.where(xp.isfinite(few), few, np.nan), np.float32([0.005, 0.5, 0.995]))
+        low, median, high = xp.nanquantile(
+            xp.where(xp.isfinite(few), few, np.nan), np.array([0.005, 0.5, 0.995], np.float32)
+        )
         return median, xp.where(high > low, high - low, 1)
 
     @functools.cached_property

@@ -51,7 +51,7 @@ class LocalSpectra(NamedTuple):
         frames = taper * jnp.fft.irfft2(gain.astype(self.spectra.dtype) * self.spectra)
         wide = frames[1:, :, :HOP] + frames[:-1, :, HOP:]
         squares = wide[:, 1:, :, :HOP] + wide[:, :-1, :, HOP:]
-        return squares.swapaxes(1, 2).reshape(len(squares) * HOP, -1)
+        return jnp.swapaxes(squares, 1, 2).reshape(len(squares) * HOP, -1)
 
 
 def to_cells(features: Float[Array, "rows columns C"]) -> Float[Array, "2*(rows-1) 2*(columns-1) C"]:

@@ -120,7 +120,11 @@ def _at_two_sizes(rng: Generator, whole: Attempt, layout: Layout) -> tuple[Attem
     small = Attempt(photo, photo, sharp, sizes / [COARSER, COARSER, 1], whole.focus)
     corners = rng.integers(_WHOLE - layout.side + 1, size=(layout.crops_a_shot, 2))
     boxes = [np.s_[top : top + layout.side, left : left + layout.side] for top, left in corners]
-    return small, stacked([Attempt(*(plane[box] for plane in whole[:4]), whole.focus) for box in boxes]), corners
+    return (
+        small,
+        stacked([Attempt._make([*(plane[box] for plane in whole[:4]), whole.focus]) for box in boxes]),
+        corners,
+    )
 
 
 def loss(network: DirectNetwork, batch: _Batch) -> Array:
@@ -128,7 +132,7 @@ def loss(network: DirectNetwork, batch: _Batch) -> Array:
     finished, first = of_each(batch.small)
     changes = jax.image.resize(finished - batch.small.photo, (len(finished), _WHOLE, _WHOLE, 3), "cubic")
 
-    def cropped(change: Array, corner: Array) -> Array:
+    def cropped(change: Array, corner: Array | np.ndarray) -> Array:
         return jax.lax.dynamic_slice(change, [*corner.astype(int), 0], batch.parts.photo.shape[2:])
 
     changes = jax.vmap(jax.vmap(cropped, (None, 0)))(jax.lax.stop_gradient(changes), batch.corners)

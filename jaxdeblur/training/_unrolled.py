@@ -17,7 +17,7 @@ from ._samples import Sample, draw_sample
 
 
 class Crops(NamedTuple):
-    count: int
+    number: int
     side: int
     channels: int
     longest_psf: int
@@ -45,7 +45,7 @@ def train_unrolled(
 
     def batch(step: int) -> tuple[Sample, ...]:
         groups = _WIDE if step % 7 == 6 else _USUAL
-        groups = [crops._replace(count=crops.count * jax.local_device_count()) for crops in groups]
+        groups = [crops._replace(number=crops.number * jax.local_device_count()) for crops in groups]
         return draw_batch(np.random.default_rng([seed, step]), pictures, groups)
 
     run = f"unrolled, {len(pictures)} pictures, seed {seed}, rate {rate}, {add_blocks} more blocks"

@@ -73,7 +73,8 @@ def _microscope(number: int) -> tuple[float, np.ndarray, np.ndarray]:
         places = np.indices(_GRID) - np.array(_GRID)[:, None, None, None] // 2
         widths = [log_uniform(rng, 0.7, 3), *[log_uniform(rng, 0.7, 2.5)] * 2]
         kernel = np.exp(-0.5 * np.tensordot(np.array(widths) ** -2.0, places**2, 1))
-        return rng.uniform(1, 3), *[np.float32(kernel / kernel.sum())] * 2
+        kernel = np.asarray(kernel / kernel.sum(), np.float32)
+        return rng.uniform(1, 3), kernel, kernel
     optics = {"wavelength": wavelength, "immersion_index": index, "shape": _GRID}
     optics["pinhole"] = log_uniform(rng, 0.6, 2) if rng.random() < 0.36 else None
     actual = {"na": aperture * rng.uniform(0.93, 1)}

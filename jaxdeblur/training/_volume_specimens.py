@@ -35,7 +35,7 @@ class _Stage:
     def field(self, scale: float, slope: float = 2.5) -> np.ndarray:
         """Random values of deviation 1, with less and less detail below `scale`."""
         white = self.rng.standard_normal(self.shape, np.float32)
-        values = self.filtered(white, (1 + float(scale) ** 2 * self.squared) ** -float(slope))
+        values = self.filtered(white, np.power(1 + float(scale) ** 2 * self.squared, -float(slope)))
         return (values - values.mean()) / values.std()
 
     def splat(self, places: np.ndarray, amounts: np.ndarray) -> np.ndarray:
@@ -55,10 +55,12 @@ def volume_specimen(rng: Generator, shape: Shape, spacing: float) -> np.ndarray:
     chosen = rng.choice(5, int(rng.choice([1, 2, 3], p=[0.5, 0.3, 0.2])), p=[0.35, 0.2, 0.17, 0.2, 0.08])
     parts = [makers[n](stage) for n in chosen]
     scene = np.sum([part / (part.max() + 1e-6) * log_uniform(rng, 0.15, 1) for part in parts], 0, np.float32)
+    scene = np.asarray(scene)
     if rng.random() < 0.55:
         # An empty margin round a specimen is what tells the depth of its haze.
         outline = stage.field(10)
         scene *= np.clip(4 * (outline - np.quantile(outline[::2, ::2, ::2], rng.uniform(0.3, 0.85))), 1e-4, 1)
+    scene = np.asarray(scene)
     if rng.random() < 0.55:
         # A thick specimen scatters light, and is softer along the axis than across it.
         stretched = _Stage(rng, shape, spacing / rng.choice([1, rng.uniform(1, 3)]))
