@@ -6,6 +6,7 @@ import jax
 import numpy as np
 import pytest
 from scipy import ndimage
+from skimage import registration
 
 import jaxdeblur
 from jaxdeblur import matching
@@ -95,8 +96,8 @@ def test_without_psfs_a_burst_beats_its_frames():
     frames, (sharp, *_) = zip(*(observe(scene(212, 212), k, seed=n) for n, k in enumerate(kernels)), strict=True)
 
     def score(image):
-        shifts = np.mgrid[-1.5:1.6:0.25, -1.5:1.6:0.25].reshape(2, -1).T
-        return max(psnr(ndimage.shift(image, shift, mode="nearest"), sharp, INNER) for shift in shifts)
+        shift = registration.phase_cross_correlation(sharp[INNER], image[INNER], upsample_factor=8, normalization=None)
+        return psnr(ndimage.shift(image, shift[0], mode="nearest"), sharp, INNER)
 
     result = jaxdeblur.deblur_burst(frames)
     assert score(result.image) > max(score(jaxdeblur.deblur(frame).image) for frame in frames) + 1

@@ -11,7 +11,8 @@ from ._kernel_fit import Fit
 from ._kernels import pruned
 from ._steps import fit_to_sharp, restore_window
 
-_FIT = Fit(ridge=0.5, smoothness=0.2, significance=1.5, whitening=0.4, uncertainty=0.05)
+_FIT = Fit(ridge=0.5, smoothness=0.2, significance=1.5, whitening=0.4, uncertainty=0.3)
+"""With less uncertainty the kernels grow thinner each round, and the picture softer."""
 _KERNEL_ERROR = np.float32(0.25)
 _ITERATIONS = 6
 
@@ -53,8 +54,8 @@ class BurstFit(NamedTuple):
         for _ in range(rounds):
             merged = fit.merged(frames[..., None])
             window = np.where(np.asarray(merged.coverage) > 0.02, merged.image, np.nan)[..., 0]
-            # The solver is told of enough noise that it cannot bend to the kernels' errors.
-            told = np.asarray(2 / np.sum(1 / fit.misfits) ** 0.5, np.float32)
+            # The kernels' errors count as noise, so that the solver does not bend to them.
+            told = np.asarray(2 * np.sum(1 / fit.misfits) ** -0.5, np.float32)
             sharp = np.asarray(restore_window(solver, window, np.asarray(merged.kernel)[..., 0], told))
             fit = fit.fitted_to(frames, sharp, np.asarray(merged.weights))
         return fit
