@@ -61,7 +61,7 @@ def estimate_psf(
     Args:
         image: (H, W) or (H, W, C), in any units. One PSF serves all the channels.
         size: the width of the result, which must hold the blur. By default it is found, up to about 350 pixels.
-        examples: sharp pictures of the same scene, such as the rest of a burst. The sharpest serve.
+        examples: sharp pictures of the same scene. The sharpest serve.
         grid: (rows, columns), to get a `PSFGrid` for blur that varies over the frame.
         response: as for `deblur`. By default it is found, so give `deblur` this PSF with `response="auto"`.
         kind: as for `deblur`.
