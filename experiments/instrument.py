@@ -25,15 +25,15 @@ def counted(light: np.ndarray, psf: np.ndarray, seed: int) -> np.ndarray:
 def gain(args: argparse.Namespace) -> None:
     pictures = [data.camera(), data.astronaut()[..., 1], data.coins(), data.cell(), data.hubble_deep_field()[..., 1]]
     scenes = [picture[40:296, 100:356] / picture[40:296, 100:356].max() for picture in pictures]
-    table = harness.Table(args.output / "gain.md", "peak, photons", "error, %: median", "worst")
+    table = harness.Table(args.output / "gain.md", "peak, photons", "error, %: median", "worst", "not found")
     for peak in 20, 100, 1000, 10_000:
         errors = []
         for seed, scene in enumerate(scenes):
             for psf, read in (jd.psf.gaussian(1.5), 0), (jd.psf.disc(5), 1.5):
                 photons = counted(peak * scene, psf, seed) + np.random.default_rng(seed).normal(0, read, scene.shape)
                 found = jd.deblur(np.float32(100 + 2.2 * photons), psf, method="wiener").noise_model.gain
-                errors.append(100 * abs(found / 2.2 - 1))
-        table.add(peak, np.median(errors), np.max(errors))
+                errors.append(100 * abs(found / 2.2 - 1) if found else np.nan)
+        table.add(peak, np.nanmedian(errors), np.nanmax(errors), int(np.isnan(errors).sum()))
 
 
 def faint(args: argparse.Namespace) -> None:

@@ -46,7 +46,7 @@ def choose_noise_model(
         ).astype(dtype)[:, None]
         spectra = spectra._replace(power=spectra.power / expected, brightness_power=spectra.brightness_power / expected)
         calm = xp.where(photons.gain > 0, (spectra.seen > 0.6) & (spectra.flatness < 0.5), calm)
-    effective, white = noise_variance(spectra, usable & calm, detail, area)
+    effective, white = noise_variance(spectra, usable & calm, detail, area, photons.gain > 0)
     white_share = (white + 1e-14) / (effective + 1e-14)
     model = Noise(offset=-span.median / span.scale, read=safe_sqrt(effective))
     if known.noise is None:

@@ -80,8 +80,11 @@ def informative(spectra: BlockSpectra) -> Any:
     return known & (drawing | (flatness < 0.5))
 
 
-def noise_variance(spectra: BlockSpectra, usable: Any, detail: Any, area: int) -> NoiseVariance:
-    """`detail` is from `blurred_detail`, or None if the PSF is not known. `area` is the picture's."""
+def noise_variance(spectra: BlockSpectra, usable: Any, detail: Any, area: int, counted: Any = False) -> NoiseVariance:
+    """`detail` is from `blurred_detail`, or None if the PSF is not known. `area` is the picture's.
+
+    `counted` says that the power at the finest scale grows with the light.
+    """
     xp, dtype = namespace(spectra), spectra.power.dtype
 
     def calm_power(power: Any, by: np.ndarray) -> Any:
@@ -98,7 +101,8 @@ def noise_variance(spectra: BlockSpectra, usable: Any, detail: Any, area: int) -
     middle = product(constant(spectra.brightness_power), MIDDLE.astype(dtype))
     unevenness = xp.clip(safe_divide(*quantile(middle, usable, np.array([0.3, 0.05], np.float32))) / _EVEN, 1, 1e6)
     unevenness = xp.nan_to_num(unevenness, nan=1)
-    coarse, evidence = _correlated_variance(calm_power(spectra.brightness_power, (RADII > 0) & (RADII < 0.6)), detail)
+    calmest = calm_power(spectra.brightness_power, (RADII > 0) & (RADII < 0.6))
+    coarse, evidence = _correlated_variance(calmest, detail)
     # Where the blocks differ, the scene shows even in the calmest, and little that is far above the floor is noise.
     coarse = xp.clip(
         coarse / xp.sqrt(unevenness), finest, finest * (10 + 1e4 * unevenness**-16 + xp.minimum(evidence / 2, 9) ** 5)
@@ -109,7 +113,10 @@ def noise_variance(spectra: BlockSpectra, usable: Any, detail: Any, area: int) -
     signs = 2.8 * xp.log(evidence) + 0.8 * xp.log(gap) - 0.9 * xp.log(unevenness) - 2.7
     # The calm blocks of a small picture are all in one or two places, whose texture may be like noise by chance.
     signs = signs - 2 * max(math.log(15_000 / area), 0)
-    return NoiseVariance(finest + xp.clip(signs, 0, 1) ** 2 * (coarse - finest), finest)
+    # Photon noise that is white at the finest scales was never averaged, so what stands above it is the scene's grain.
+    slope = constant(safe_divide(calmest[(RADII > 2) & (RADII < 2.6)].mean(), calmest[RADII > 3.1].mean()))
+    averaged = 1 - counted * xp.clip((1.2 - slope) / 0.1, 0, 1)
+    return NoiseVariance(finest + averaged * xp.clip(signs, 0, 1) ** 2 * (coarse - finest), finest)
 
 
 def _noise_floor(power: Any) -> Any:

@@ -4,6 +4,7 @@ import io
 
 import numpy as np
 import pytest
+import skimage.data
 from PIL import Image
 from scipy import ndimage
 
@@ -32,6 +33,12 @@ def test_the_gain_and_the_variance_in_the_dark_are_found(seed):
     assert model.gain == pytest.approx(gain, rel=0.1)
     dim = 0.05 * photons
     assert model.variance(300 + gain * dim) == pytest.approx(gain**2 * (dim + read**2), rel=0.25)
+
+
+def test_the_grain_of_a_brightly_lit_scene_is_not_taken_for_its_photons():
+    psf, sky = jaxdeblur.psf.gaussian(1.5), skimage.data.hubble_deep_field()[40:296, 100:356, 1] / 255
+    photons = np.random.default_rng(0).poisson(10_000 * ndimage.convolve(sky, np.float64(psf)))
+    assert measured(np.float32(100 + 2.2 * photons), psf)[1].gain == pytest.approx(2.2, rel=0.15)
 
 
 @pytest.mark.parametrize("read", [0, 2])
