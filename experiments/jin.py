@@ -66,15 +66,15 @@ PUBLISHED = {
 
 def solvers() -> dict[str, jd.AbstractSolver]:
     """The rows of the tables. EPLL has Zoran and Weiss's β = 50·[1, 2, …, 64], and patches at a stride of 4."""
-    schedule = jd.Schedule(*np.float32([50 * 2.0 ** np.arange(7), np.zeros(7), np.ones(7), np.zeros(7)]))
-    epll, network = jd.EPLL(schedule=schedule, taper=0.0), jd.GradNet().parameters
+    adaptive, network = jd.EPLL.noise_adaptive(), jd.GradNet.noise_adaptive()
+    epll, parameters = jd.EPLL(schedule=adaptive.schedule, taper=0.0), network.parameters
     return {
         "TV, known": jd.Majorisation(),
         "TV+NA": jd.Majorisation.noise_adaptive_tv(),
         "EPLL, known": epll,
         "EPLL+NE": epll,
-        "EPLL+NA": jd.EPLL(schedule=schedule, taper=0.0, noise_rule=jd.AdaptiveNoise(0.03)),
-    } | {f"GradNet {count}S": jd.GradNet(network.first(count)) for count in (1, 4, 7)}
+        "EPLL+NA": adaptive,
+    } | {f"GradNet {count}S": jd.GradNet(parameters.first(count), noise_rule=network.noise_rule) for count in (1, 4, 7)}
 
 
 def cases(data: Path, table: int, level: float) -> Iterator[suites.Case]:
@@ -110,7 +110,7 @@ def tabulate(data: Path, output: Path, number: int, every: int) -> None:
 
 
 def tables(args: argparse.Namespace) -> None:
-    for number in PUBLISHED:
+    for number in args.tables:
         tabulate(args.data, args.output, number, args.every)
 
 
@@ -163,6 +163,7 @@ def training(args: argparse.Namespace) -> None:
 def main() -> None:
     parser = harness.parser(__doc__)
     parser.add_argument("--every", type=int, default=1, help="use every n-th case")
+    parser.add_argument("--tables", type=int, nargs="+", default=list(PUBLISHED))
     parser.add_argument("--greedy", type=Path, help="a GradNet trained with --steps 0")
     harness.run_parts(parser, tables, filters, noise, figure7, training)
 

@@ -26,6 +26,10 @@ class Placement(NamedTuple):
     """(N, 2, 4): the frames of matched features, in the photo and in the example, whether on a plane or not."""
 
     @property
+    def found(self) -> bool:
+        return bool(self.homographies or len(self.pairs))
+
+    @property
     def zoom(self) -> float | None:
         """The example's pixels to one of the photo's, if anything matched."""
         return float(np.median(np.abs(local_maps(self.pairs)))) if len(self.pairs) else None

@@ -63,7 +63,8 @@ def restore_by_example(
     else:
 
         def hint(tile: Tile, data: TileData) -> Any:
-            return _guide(problem, solver, chosen, tile, data)
+            placed = any(example.placement.found for example in chosen)
+            return _guide(problem, chosen, tile, data, _first(problem, solver, data)) if placed else None
 
     restored = restore(problem, solver, hint=hint, progress=progress)
     uses = [(0.0, note or "it does not match the photo") for note in notes]
@@ -147,16 +148,16 @@ def _objection(picture: np.ndarray, problem: Problem) -> str:
     return ""
 
 
-def _guide(problem: Problem, solver: Any, examples: list[Example], tile: Tile, data: TileData) -> Guide | None:
-    placed = [example for example in examples if example.placement.homographies or len(example.placement.pairs)]
-    if not placed:
-        return None
-    first, photo = (
-        matching.brightness(problem.normalised(pixels)) for pixels in (restore_tile(problem, solver, data), data.pixels)
-    )
+def _first(problem: Problem, solver: Any, data: TileData) -> np.ndarray:
+    """The normalised brightness of a restoration without examples, which they are matched to."""
+    return matching.brightness(problem.normalised(restore_tile(problem, solver, data)))
+
+
+def _guide(problem: Problem, examples: list[Example], tile: Tile, data: TileData, first: np.ndarray) -> Guide | None:
+    photo = matching.brightness(problem.normalised(data.pixels))
     kernel = data.psf.mean_kernel().astype(np.float32)
     owners, alignments = [], []
-    for example in placed:
+    for example in examples:
         for alignment in matching.align(example.picture, example.placement, tile.origin, first, photo, kernel):
             owners.append(example)
             alignments.append(alignment)
@@ -173,9 +174,12 @@ def _local_priors(
     problem: Problem, solver: LocalEPLL, index: matching.CropIndex, examples: list[Example], tile: Tile, data: TileData
 ) -> LocalPriors:
     height, width = (min(span.length, side - span.start) for span, side in zip(tile, problem.image.shape, strict=False))
-    first = matching.brightness(problem.normalised(restore_tile(problem, choose("wiener"), data)))[:height, :width]
-    neighbours = index.nearest(first, solver.neighbours)
+    first = _first(problem, solver.epll if solver.additions else choose("wiener"), data)
+    neighbours = index.nearest(first[:height, :width], solver.neighbours)
+    local = matching.learn_local_priors(solver, index, first[:height, :width], neighbours)
+    if solver.additions and (guide := _guide(problem, examples, tile, data, first)) is not None:
+        return dataclasses.replace(local, guide=guide)
     counts = np.bincount(neighbours.views.ravel() * len(examples) // len(index.views), minlength=len(examples))
     for example, count in zip(examples, counts, strict=True):
         example.served.append(float(count / counts.sum() * np.prod([span.last - span.first for span in tile])))
-    return matching.learn_local_priors(solver, index, first, neighbours)
+    return local

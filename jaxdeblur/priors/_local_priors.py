@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from ._gmm import GMM, with_noise
+from ._guide import Guide
 
 CROP = 64
 """The side of the half-overlapping crops that have a local prior each."""
@@ -18,11 +19,15 @@ class LocalPriors(eqx.Module):
     `gmms` has the leading axes (rows, columns). A patch takes the likeliest component among the crops that cover it
     and the generic prior, whose log likelihood counts `handicap` less. Below `least_beta` the z-step is too coarse
     for local detail to matter, and the generic prior serves alone.
+
+    Where an example could be aligned, its patch is a candidate too: the generic prior then describes what the picture
+    differs from it by. That is the `guide`.
     """
 
     gmms: GMM
     handicap: Float[Array, ""] | np.ndarray
     least_beta: Float[Array, ""] | np.ndarray
+    guide: Guide | None = None
 
     def improve(self, points: Array, pull: Array, scores: Array, variance: Array, rank: int, stride: int) -> Array:
         """Replace the generic `pull`, (Σ + D)⁻¹(v − μ), wherever a local component beats its score."""

@@ -75,12 +75,14 @@ class PatchPrior(eqx.Module):
         rank: int | None = None,
         local: LocalPriors | None = None,
         stride: int = 1,
+        guided: Float[Array, "2 m n size"] | None = None,
     ) -> Float[Array, "C m n size"]:
         """Sun's Eq. 5, corrected: z = μ + Σ(Σ + D)⁻¹(v − μ), D = Σ_noise/β, under each patch's likeliest component.
 
         The first channel is brightness, and chooses the component from its first `rank` coordinates. Colour
         differences share that component, scaled down, since colour changes where brightness does. With `local`
-        priors, the patches must lie on a lattice of that `stride` which starts at the frame's corner.
+        priors, the patches must lie on a lattice of that `stride` which starts at the frame's corner. `guided` are
+        the patches of a guide and of its mask.
         """
         flat = patches.reshape(-1, self.shape.size)
         centred = self.shape.without_means(flat)
@@ -90,6 +92,14 @@ class PatchPrior(eqx.Module):
         choices, scores = _likeliest(components, points, rank)
         blocks = _Blocks.of(choices, len(components.means))
         pull = blocks.precision_products(components, points)
+        if guided is not None:
+            aligned, mask = guided.reshape(2, -1, self.shape.size)
+            differences = points - self.coordinates(self.shape.without_means(aligned))
+            others, rivals = _likeliest(components, differences, rank)
+            towards = _Blocks.of(others, len(components.means)).precision_products(components, differences)
+            # Overlapping patches count the same pixels several times, so the odds are tempered.
+            share = mask.mean(1) * jax.nn.sigmoid((rivals - scores - 2) / 4)
+            pull, scores = pull + share[:, None] * (towards - pull), scores + share * (rivals - scores)
         if local is not None:
             lattice = (*patches.shape[1:3], -1)
             arrays = (points.reshape(lattice), pull.reshape(lattice), scores.reshape(lattice[:2]))

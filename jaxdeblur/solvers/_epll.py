@@ -89,6 +89,12 @@ class EPLL(AbstractSolver):
         """The preset `epll-fast`."""
         return EPLL(stride=7, rank=20, schedule=Schedule.tuned(5))
 
+    @staticmethod
+    def noise_adaptive() -> "EPLL":
+        """Jin's EPLL+NA (Eq. 49), with Zoran and Weiss's β. The paper gives no σ; this one bears correlated noise."""
+        schedule = Schedule(50 * 2.0 ** np.arange(7), np.zeros(7), np.ones(7), np.zeros(7))
+        return EPLL(schedule=schedule, taper=0.0, noise_rule=AdaptiveNoise(0.06))
+
     @eqx.filter_jit
     def __call__(self, observation: Observation, local: LocalPriors | None = None) -> Restoration:
         return self.trajectory(observation, local).restoration(observation)
@@ -131,6 +137,13 @@ class EPLL(AbstractSolver):
         )
         shape = self.prior.shape
         patches = shape.cut(shape.pyramid(to_opponent(planes)), rows, columns)
+        guided = None
+        if local is not None and local.guide is not None:
+            image, mask = (observation.embed(part) for part in (local.guide.image, local.guide.mask))
+            image = jnp.where(observation.embed(jnp.ones_like(local.guide.mask)) > 0, image, planes.mean(0)[None])
+            guided = shape.cut(shape.pyramid(jnp.concatenate([image, mask])), rows, columns)
         # Brightness and colour differences each have a third of one colour's noise variance.
-        cleaned = self.prior.z_step(patches, len(planes) * beta, rank=self.rank, local=local, stride=self.stride)
+        cleaned = self.prior.z_step(
+            patches, len(planes) * beta, rank=self.rank, local=local, stride=self.stride, guided=guided
+        )
         return [from_opponent(layer) for layer in shape.paste(cleaned - patches, rows, columns, planes, self.taper)]

@@ -28,13 +28,15 @@ class GradNetStage(eqx.Module):
         sigma_0: float,
         *,
         table: bool = True,
+        noise_rule: AdaptiveNoise | None = None,
     ) -> tuple[Float[Array, "C H W"], Float[Array, ""]]:
         """x − Λ⁻¹η, and the noise variance 1/λ, all in the observation's units."""
         blur, residual = observation.blur, observation.residual(planes)
         if observation.noise_known:
             variance = observation.noise**2 + sigma**2 * blur.energy
         else:
-            variance = AdaptiveNoise(sigma).variance(residual, observation.weight, blur.energy)
+            rule = AdaptiveNoise(sigma if noise_rule is None else LEVELS * jnp.asarray(noise_rule.width))
+            variance = rule.variance(residual, observation.weight, blur.energy)
         # Brightness and colour differences each get the grey prior; together they are observed three times.
         force = from_opponent(self.prior.force(to_opponent(planes), sigma, table=table)) / len(planes)
         gradient = blur.adjoint(observation.weight * residual) / variance + planes / sigma_0**2 - force
@@ -90,15 +92,28 @@ _PARTS = (GradNetStage, FilterPrior, RadialBasis)
 class GradNet(AbstractSolver):
     """Jin's network, with the shipped seven stages unless `parameters` are given.
 
-    `table=False` sums the radial basis functions directly, which is slow but smooth.
+    `table=False` sums the radial basis functions directly, which is slow but smooth. A `noise_rule` gives Eq. 51
+    its own σ, in place of the one that was learned.
     """
 
     parameters: GradNetParameters
+    noise_rule: AdaptiveNoise | None
     table: bool = eqx.field(static=True)
 
-    def __init__(self, parameters: GradNetParameters | None = None, *, table: bool = True) -> None:
+    def __init__(
+        self,
+        parameters: GradNetParameters | None = None,
+        *,
+        table: bool = True,
+        noise_rule: AdaptiveNoise | None = None,
+    ) -> None:
         self.parameters = parameters or storage.shipped("gradnet", GradNetParameters, *_PARTS)
-        self.table = table
+        self.table, self.noise_rule = table, noise_rule
+
+    @staticmethod
+    def noise_adaptive() -> "GradNet":
+        """As in Jin's Table 6, it bears correlated noise, of which the residual shows little. That takes a wide σ."""
+        return GradNet(noise_rule=AdaptiveNoise(0.085))
 
     @eqx.filter_jit
     def __call__(self, observation: Observation) -> Restoration:
@@ -113,7 +128,12 @@ class GradNet(AbstractSolver):
         def advance(planes: Array, stage: GradNetStage) -> tuple[Array, tuple[Array, Array]]:
             weighted = eqx.tree_at(lambda o: o.weight, scaled, observation.following(planes / LEVELS).weight)
             planes, variance = stage(
-                weighted, planes, jnp.exp(parameters.log_sigma), parameters.sigma_0, table=self.table
+                weighted,
+                planes,
+                jnp.exp(parameters.log_sigma),
+                parameters.sigma_0,
+                table=self.table,
+                noise_rule=self.noise_rule,
             )
             return planes, (planes / LEVELS, variance / LEVELS**2)
 

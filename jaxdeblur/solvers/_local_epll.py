@@ -26,7 +26,8 @@ class LocalEPLL(AbstractSolver):
         em_iterations: EM steps for each crop.
         shrinkage: each component starts as one of the generic prior's, which counts as this many patches.
         additions: False turns off all that is not the paper's: the generic prior as a start and as a candidate, hard
-            EM, matching the neighbours' contrast, and leaving the coarse first iterations to the generic prior.
+            EM, matching on the generic prior's restoration, matching the neighbours' contrast, leaving the coarse first
+            iterations to the generic prior, and the aligned example as a candidate.
     """
 
     epll: EPLL = eqx.field(default_factory=EPLL)

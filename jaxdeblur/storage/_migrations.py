@@ -14,6 +14,8 @@ _GROWN_IN_2 = {
     "Stage": [(("coupling",), -1, 1)],
     "StageNetwork": [(("head", "weight"), -2, 4), (("tail", "weight"), -1, 4), (("tail", "bias"), -1, 4)],
 }
+# It also gave these modules an optional field.
+_ADDED_IN_2 = {"GradNet": "noise_rule", "LocalPriors": "guide"}
 
 
 def migrate(model: Any, arrays: dict[str, np.ndarray], version: int) -> None:
@@ -21,6 +23,8 @@ def migrate(model: Any, arrays: dict[str, np.ndarray], version: int) -> None:
     if version >= 2:
         return
     for module in _modules(model):
+        if field := _ADDED_IN_2.get(module["module"]):
+            module["fields"][field] = None
         for path, axis, more in _GROWN_IN_2.get(module["module"], ()):
             node = module
             for field in path:

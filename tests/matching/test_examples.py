@@ -59,7 +59,8 @@ def test_a_useless_example_does_no_harm(name, method):
     assert name != "the input" or (use.coverage, use.note) == (0, "it is the input itself")
 
 
-def test_what_is_only_in_the_example_does_not_appear():
+@pytest.mark.parametrize("method", [None, "local-epll"])
+def test_what_is_only_in_the_example_does_not_appear(method):
     def signed(text):
         picture = np.uint8(255 * SCENE)
         picture[30:70, 30:150] = 220
@@ -68,16 +69,16 @@ def test_what_is_only_in_the_example_does_not_appear():
     truth, example = signed("EXIT 38"), signed("EXAM 83")
     example[120:140, 100:120] = 1 - np.indices((20, 20)).sum(0) // 3 % 2
     blurry, _ = observe(truth, KERNEL, noise=0.02)
-    result = jaxdeblur.deblur(blurry, KERNEL, examples=[example])
+    result = jaxdeblur.deblur(blurry, KERNEL, examples=[example], method=method)
     assert result.examples[0].coverage > 0.5
     foreign = jaxdeblur.crop_like(example - truth, KERNEL)
-    moved = result.image - jaxdeblur.deblur(blurry, KERNEL).image
+    moved = result.image - jaxdeblur.deblur(blurry, KERNEL, method=method).image
     for region in np.s_[:80], np.s_[80:]:
         assert np.vdot(moved[region], foreign[region]) / np.sum(foreign[region] ** 2) < 0.05
 
 
 def test_local_priors_help():
-    assert gain([OTHER_VIEW], "local-epll")[0] > 0.15
+    assert gain([OTHER_VIEW], "local-epll")[0] > 1
 
 
 def test_the_papers_local_priors_tell_the_true_scene_from_another():
