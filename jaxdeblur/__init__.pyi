@@ -1,3 +1,4 @@
+from ._version import __version__ as __version__
 from .inverse import AdaptiveNoise as AdaptiveNoise
 from .inverse import Observation as Observation
 from .inverse import data_step as data_step
@@ -34,6 +35,7 @@ from .solvers import GradNet as GradNet
 from .solvers import GradNetParameters as GradNetParameters
 from .solvers import LocalEPLL as LocalEPLL
 from .solvers import Majorisation as Majorisation
+from .solvers import PlugAndPlay as PlugAndPlay
 from .solvers import Restoration as Restoration
 from .solvers import RichardsonLucy as RichardsonLucy
 from .solvers import Schedule as Schedule

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import files
+from ..optics import core_offset
 from ..optics import psf as shapes
 
 _SAME_VOXEL = 0.01
@@ -75,14 +76,19 @@ class Fixed(AbstractSource):
         if len(kernels) not in (1, target.channels):
             counts = f"the PSF has {len(kernels)} channels, but the picture has {target.channels}"
             raise ValueError(f"{counts}; if those are its planes, save it with Z as its axis")
-        kernel = kernels[target.channel % len(kernels)]
+        kernel, notes = kernels[target.channel % len(kernels)], ()
+        if self.psf.volume and _between_voxels(kernel):
+            kernel, notes = (
+                shapes.centred(kernel),
+                ("The PSF lay between two voxels, and was centred on one.",),
+            )
         # An axis that either file is silent on is taken to be sampled alike.
         pairs = zip(_calibrated(self.psf.optics.voxel)[axes], _calibrated(target.optics.voxel)[axes], strict=True)
         old, new = zip(*((own or other or 1.0, other or own or 1.0) for own, other in pairs), strict=True)
         if np.allclose(old, new, _SAME_VOXEL, 0) or getattr(kernel, "ndim", 0) != len(old):
-            return Recipe(lambda _: kernel)
+            return Recipe(lambda _: kernel, notes)
         resampled = functools.cache(lambda: shapes.resampled(kernel, old, new))
-        return Recipe(lambda _: resampled(), (f"The PSF was resampled from {sizes(old)} to {sizes(new)}.",))
+        return Recipe(lambda _: resampled(), (*notes, f"The PSF was resampled from {sizes(old)} to {sizes(new)}."))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -131,6 +137,12 @@ class ByChannel(AbstractSource):
 
 def sizes(voxel: Sequence[float]) -> str:
     return f"{'voxels' if len(voxel) == 3 else 'pixels'} of {'×'.join(f'{size:.4g}' for size in voxel)} µm"
+
+
+def _between_voxels(kernel: np.ndarray) -> bool:
+    """Whether the file counts its centre as (side − 1) / 2, as PSF Generator and crops about a bead do."""
+    offset, even = core_offset(kernel), np.array(kernel.shape) % 2 == 0
+    return bool(np.abs(offset).max() < 1 and np.any(even & (np.abs(offset + 0.5) < 0.25)))
 
 
 def _calibrated(voxel: files.Voxel) -> files.Voxel:

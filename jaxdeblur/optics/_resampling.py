@@ -39,6 +39,26 @@ def resampled(psf: ArrayLike, voxel: Lengths, to_voxel: Lengths) -> Float[np.nda
     return normalised(np.maximum(result, 0) if kernel.min() >= 0 else result)
 
 
+def centred(psf: ArrayLike) -> Float[np.ndarray, "*sides"]:
+    """A lens's 2-D or 3-D `psf`, moved so that its core is at `shape // 2` to a fraction of a voxel.
+
+    A restoration is shifted by as much as its PSF is off centre. Many programs centre a PSF with even sides between
+    the two middle voxels, which is half a voxel off.
+    """
+    kernel = np.asarray(psf, np.float64)
+    if kernel.ndim not in (2, 3) or not (np.isfinite(kernel).all() and kernel.max() > max(kernel.min(), 0)):
+        raise ValueError("the PSF must be a finite 2-D or 3-D array, with a bright point on a dark ground")
+    floor = max(kernel.min(), 0)
+    result = shifted(kernel - floor, -core_offset(kernel))
+    return normalised(floor + (np.maximum(result, 0) if kernel.min() >= 0 else result))
+
+
+def core_offset(kernel: np.ndarray) -> np.ndarray:
+    """From `shape // 2` to the centroid of the top of the peak. The wings of an aberrated PSF are lopsided."""
+    top = np.maximum(kernel - kernel.min() - 0.15 * np.ptp(kernel), 0)
+    return np.subtract(scipy.ndimage.center_of_mass(top), np.array(kernel.shape) // 2)
+
+
 def shifted(kernel: np.ndarray, offset: np.ndarray) -> np.ndarray:
     """Moved by `offset` voxels."""
     return rebinned(kernel, [np.arange(n + 1) - n // 2 - 0.5 - by for n, by in zip(kernel.shape, offset, strict=True)])

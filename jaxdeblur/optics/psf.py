@@ -1,14 +1,18 @@
 """Point-spread functions. Each is a NumPy array that sums to one, with its centre at `shape // 2`."""
 
+from typing import Any
+
 import jax
 import numpy as np
 import scipy  # Its parts load when first used, which keeps them out of the start of most commands.
 from jaxtyping import ArrayLike, Float, PRNGKeyArray
 
+from ._kernels import PSF, as_psf
 from ._microscope import microscope as microscope
 from ._point_average import from_points as from_points
 from ._psf_arrays import normalised
-from ._psf_checks import MAX_SIZE, ring
+from ._psf_checks import MAX_SIZE, prepare_psf, ring
+from ._resampling import centred as centred
 from ._resampling import resampled as resampled
 
 Kernel = Float[np.ndarray, "h w"]
@@ -94,6 +98,15 @@ def from_measurement(array: ArrayLike, oversample: int = 1) -> Kernel:
         source, np.meshgrid(*(centre[:, None] + offsets), indexing="ij"), mode="grid-constant"
     )
     return normalised(np.asarray(fine).reshape(size, oversample, size, oversample).sum((1, 3)))
+
+
+def cleaned(psf: PSF) -> Any:
+    """A PSF of (h, w) or (h, w, C), or a `PSFGrid`, as `deblur` uses it: less any constant floor, and summing to one.
+
+    The low-level `Observation` and `blur` only normalise theirs. It works under `jit` and `grad`.
+    """
+    given = as_psf(psf)
+    return prepare_psf(given, given.stack.shape[1:]).resized(given.sides).public()
 
 
 def _offsets(name: str, value: float, reach: float) -> np.ndarray:

@@ -18,7 +18,7 @@ from . import _checks as checks
 from ._axes import by_parts, is_volume
 from ._controls import adjusted, with_context
 from ._deconvolve import deconvolve, is_joint
-from ._methods import choose, for_volumes
+from ._methods import Method, choose, for_volumes
 from ._restore import Progress
 from ._result import Result
 from ._volumes import restore_volume
@@ -30,7 +30,7 @@ def deblur(
     psf: PSF | None = None,
     *,
     examples: Sequence[ArrayLike] = (),
-    method: str | AbstractSolver | DirectNetwork | None = None,
+    method: Method | DirectNetwork = None,
     noise: ArrayLike | Noise | None = None,
     saturation: ArrayLike | None = None,
     mask: ArrayLike | None = None,
@@ -52,8 +52,8 @@ def deblur(
         psf: the picture of a point of light, with its centre at `shape // 2`: (h, w), (h, w, C), or a `PSFGrid`.
             Without it the blur is estimated, and a picture that seems sharp comes back unchanged.
         examples: sharp pictures of the same scene or a similar one, of any size and in any units.
-        method: a name from docs/methods.md, or a solver module. The default is `unrolled`. Without a PSF a
-            `DirectNetwork` finishes what it gives, and your own may be passed here.
+        method: a name from docs/methods.md, a solver module, or a denoiser as for `PlugAndPlay`. The default is
+            `unrolled`. Without a PSF a `DirectNetwork` finishes what it gives, and your own may be passed here.
         noise: a `Noise`, or its standard deviation in the image's units: a number, one a channel, or one a pixel. If
             it is absent or 0, a `Noise` is estimated.
         saturation: the level at which the sensor clipped; infinity for none. By default, a pile-up at the maximum.

@@ -3,12 +3,15 @@
 import functools
 import os
 from collections.abc import Callable
+from typing import Any
 
 import equinox as eqx
 import jax
 
 from .. import inverse, optics, priors, sensor, solvers, storage
 from ..solvers import AbstractSolver
+
+Method = str | AbstractSolver | Callable[..., Any] | None
 
 METHODS: dict[str, Callable[[], AbstractSolver]] = {
     "unrolled": solvers.Unrolled,
@@ -18,18 +21,27 @@ METHODS: dict[str, Callable[[], AbstractSolver]] = {
     "gradnet": solvers.GradNet,
     "tv": lambda: solvers.Majorisation(priors.TotalVariation()),
     "hyper-laplacian": lambda: solvers.Majorisation(priors.HyperLaplacian()),
+    "tv-na": solvers.Majorisation.noise_adaptive_tv,
+    "epll-na": solvers.EPLL.noise_adaptive,
+    "gradnet-na": solvers.GradNet.noise_adaptive,
     "wiener": solvers.Wiener,
     "richardson-lucy": solvers.RichardsonLucy,
 }
 
 
-def choose(method: str | AbstractSolver | None) -> AbstractSolver:
+def choose(method: Method) -> AbstractSolver:
     if isinstance(method, AbstractSolver):
         return method
+    if isinstance(method, type):
+        raise ValueError(f"the method is the class {method.__name__}; make one first, as in {method.__name__}()")
+    if callable(method):
+        return solvers.PlugAndPlay(method)
     if method is None or (isinstance(method, str) and method in METHODS):
         return _preset(method or "unrolled")
     given = repr(method) if isinstance(method, str) else f"a {type(method).__name__}"
-    raise ValueError(f"the method must be a solver module or one of {', '.join(METHODS)}, not {given}")
+    raise ValueError(
+        f"the method must be a solver module, a denoiser function or one of {', '.join(METHODS)}, not {given}"
+    )
 
 
 def for_volumes(solver: AbstractSolver) -> AbstractSolver:

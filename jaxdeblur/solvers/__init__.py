@@ -5,6 +5,7 @@ from ._epll import EPLL, Schedule
 from ._gradnet import GradNet, GradNetParameters, GradNetStage
 from ._local_epll import LocalEPLL
 from ._majorisation import Majorisation
+from ._plug_and_play import PlugAndPlay
 from ._richardson_lucy import RichardsonLucy
 from ._unrolled import Stage, Unrolled, UnrolledNetwork
 from ._unrolled_volume import UnrolledVolume, VolumeNetwork, VolumeStage
@@ -19,6 +20,7 @@ __all__ = [
     "GradNetStage",
     "LocalEPLL",
     "Majorisation",
+    "PlugAndPlay",
     "Restoration",
     "RichardsonLucy",
     "Schedule",

@@ -26,12 +26,12 @@ def save(path: str | os.PathLike[str], model: eqx.Module) -> None:
     arrays: dict[str, np.ndarray] = {}
 
     def describe(node: Any, name: str) -> Any:
+        if (isinstance(node, eqx.Module) or callable(node)) and not type(node).__module__.startswith("jaxdeblur."):
+            raise ValueError(
+                f"{getattr(node, '__name__', type(node).__name__)} is not one of jaxdeblur's modules, and `load` runs "
+                "no code from a file; use equinox.tree_serialise_leaves(path, model), and tree_deserialise_leaves"
+            )
         if isinstance(node, eqx.Module):
-            if not type(node).__module__.startswith("jaxdeblur."):
-                raise ValueError(
-                    f"{type(node).__name__} is not one of jaxdeblur's modules, so `load` could not rebuild it; "
-                    "use equinox.tree_serialise_leaves for your own modules"
-                )
             fields = {f.name: describe(getattr(node, f.name), f"{name}.{f.name}") for f in dataclasses.fields(node)}
             return {"module": type(node).__name__, "fields": fields}
         if isinstance(node, tuple):

@@ -160,6 +160,16 @@ def test_a_psf_at_another_voxel_size_is_resampled(command, spy):
     np.testing.assert_array_equal(spy.calls[1]["psf"], fine)
 
 
+def test_a_psf_whose_centre_is_between_its_middle_voxels_is_moved_onto_one(command, spy):
+    write_ome(Path("a.ome.tif"))
+    squares = np.sum((np.indices((8, 12, 12)).T - [3.5, 5.5, 5.5]) ** 2, -1).T
+    np.save("between.npy", np.exp(-squares / 3))
+    np.save("on.npy", on := blob(1.2, 1.2, 1.2, shape=(8, 12, 12)))
+    assert "between two voxels" in command("deblur a.ome.tif --psf between.npy --psf on.npy -o b.ome.tif").err
+    assert ndimage.center_of_mass(spy.calls[0]["psf"]) == pytest.approx((4, 6, 6), abs=0.05)
+    assert ndimage.center_of_mass(spy.calls[1]["psf"]) == pytest.approx(ndimage.center_of_mass(on), abs=1e-4)
+
+
 def test_a_written_psf_is_the_one_that_deblur_uses(command, spy):
     write_ome(Path("a.ome.tif"))
     command("psf a.ome.tif --psf widefield -o psf.tif")

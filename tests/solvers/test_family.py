@@ -3,9 +3,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from scipy import ndimage
 
 import jaxdeblur
 from jaxdeblur import Majorisation, Observation
+from jaxdeblur.pipeline import METHODS
 from tests.scenes import SHAKE, observe, psnr, scene
 
 
@@ -92,3 +94,21 @@ def test_the_adaptive_rule_finds_the_noise():
     solver = Majorisation(noise_rule=jaxdeblur.AdaptiveNoise())
     observation = Observation(observe(scene(), noise=0.04)[0], SHAKE, noise=0.1, noise_known=False)
     assert eqx.filter_jit(solver)(observation).noise == pytest.approx(0.04, rel=0.2)
+
+
+@pytest.mark.parametrize(
+    ("preset", "narrow"),
+    [
+        (
+            "epll-na",
+            lambda: eqx.tree_at(lambda s: s.noise_rule.width, jaxdeblur.EPLL.noise_adaptive(), np.float32(0.02)),
+        ),
+        ("gradnet-na", jaxdeblur.GradNet),
+    ],
+)
+def test_jins_presets_bear_correlated_noise(preset, narrow):
+    clean, sharp = observe(scene(), noise=0)
+    grain = ndimage.uniform_filter(np.random.default_rng(0).normal(0, 0.04, clean.shape), 3)
+    observation = Observation(np.float32(clean + grain - 0.5), SHAKE)
+    wide, other = (psnr(solver(observation).image + 0.5, sharp) for solver in (METHODS[preset](), narrow()))
+    assert wide > other + 1
