@@ -46,7 +46,7 @@ def deblur(
         str | None,
         Option(
             help="unrolled (default), local-epll, epll, epll-fast, gradnet, tv, hyper-laplacian, wiener, "
-            "richardson-lucy."
+            "richardson-lucy; as in Jin et al., tv-na, epll-na, gradnet-na."
         ),
     ] = None,
     model: Annotated[Path | None, Option(help="A file from `jaxdeblur train`, in place of --method.")] = None,
@@ -90,6 +90,9 @@ def deblur(
     force: flags.Force = False,
     skip_existing: Annotated[bool, Option("--skip-existing", help="Leave out pictures whose output exists.")] = False,
     json: Annotated[bool, Option("--json", help="Print a JSON report on standard output.")] = False,
+    report: Annotated[
+        Path | None, Option(metavar="FILE.html", help="Write a page that shows each picture before and after.")
+    ] = None,
     coordinator: Annotated[str | None, Option(help="HOST:PORT of process 0, to share a batch among hosts.")] = None,
     processes: Annotated[int | None, Option(min=1, help="How many processes share the batch.")] = None,
     process: Annotated[int | None, Option(min=0, help="This process's number, from 0.")] = None,
@@ -107,6 +110,11 @@ def deblur(
         plan = _plan.make_plan(
             expanded(inputs), output, suffix=suffix, force=force, skip_existing=skip_existing, share=share, burst=burst
         )
+
+        if report is not None:
+            report = _options.checked_report(
+                report, plan.folder, force or skip_existing, share.process, share.processes
+            )
 
         def set_up() -> _restoring.Settings:
             _runtime.start(share)
@@ -128,7 +136,7 @@ def deblur(
                 psf or [], expanded(example), method, model, passes, iterations, mask, **plain
             )
 
-        if not _batch.run(plan, set_up, json=json):
+        if not _batch.run(plan, set_up, json=json, page=report):
             raise typer.Exit(1)
 
 

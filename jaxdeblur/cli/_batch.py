@@ -5,10 +5,13 @@ XLA or a codec, which can take minutes.
 """
 
 import contextlib
+import dataclasses
+import functools
 import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from pathlib import Path
 from typing import Any
 
 from .. import files
@@ -23,9 +26,9 @@ _GRACE = 2.0
 """Seconds that an interrupted run gives a finished picture to reach the disk."""
 
 
-def run(plan: Plan, set_up: Callable[[], Settings], *, json: bool) -> bool:
+def run(plan: Plan, set_up: Callable[[], Settings], *, json: bool, page: Path | None = None) -> bool:
     """Do every job, whatever becomes of the others. Returns whether all succeeded. Signals must be deferred."""
-    report, worker = BatchReport(plan), ThreadPoolExecutor(1)
+    report, worker = BatchReport(plan, page), ThreadPoolExecutor(1)
     try:
         with progress_bar() as progress:
             batch = _Batch(plan, report, progress)
@@ -107,6 +110,7 @@ class _Batch:
         began = time.perf_counter()
         advance(0, "reading")
         picture = settings.arranged(reading.result())
+        settings = dataclasses.replace(settings, show=functools.partial(self.report.show, job, picture))
         depth = settings.depth_for(job.target, picture)
         files.check_writable(job.target, picture, depth)
         advance(0, "estimating the PSF" if settings.psf is None else "restoring")

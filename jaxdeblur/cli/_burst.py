@@ -48,6 +48,7 @@ def restore_burst(
         progress=lambda done, total: advance(done / total),
     )
     result = in_units(result, unit)
+    settings.show(front.page, front.values, result, False)
     findings = findings_of(result, paths, estimated=settings.psf is None, volume=False)
     # The frames' records name their files, which says more than the notes' numbers.
     notes = [note for note in findings["notes"] if not note.startswith("Frame ")]

@@ -51,19 +51,24 @@ def summary(planes: Sequence[dict[str, Any]]) -> dict[str, Any]:
 
 def describe(record: dict[str, Any]) -> Iterator[str]:
     """A finished job's record as lines for a person."""
+    first, *rest = facts(record)
+    yield f"{record['input']} -> {record['output']}: {first}"
+    yield from (f"  {line}" for line in rest)
+
+
+def facts(record: dict[str, Any]) -> Iterator[str]:
     noise = ", ".join(f"{level:.3g}" for level in np.ravel(record["noise"]))
     psf = "×".join(map(str, record["psf"]["shape"])) + (" estimated" if record["psf"]["estimated"] else " given")
-    yield f"{record['input']} -> {record['output']}: noise {noise}, PSF {psf}, {record['seconds']:.1f} s"
-    for note in record["notes"]:
-        yield f"  {note}"
+    yield f"noise {noise}, PSF {psf}, {record['seconds']:.1f} s"
+    yield from record["notes"]
     if restored := sum(plane["verdict"] != "unchanged" for plane in record["planes"]):
         pieces = "volumes" if record["volume"] else "planes"
-        yield f"  {restored} {pieces} were restored, each on its own; these figures are the first one's"
+        yield f"{restored} {pieces} were restored, each on its own; these figures are the first one's"
     for use in record.get("frames", ()):
         if not use["coverage"]:
-            yield f"  frame {use['file']} was left out: {use['note']}"
+            yield f"frame {use['file']} was left out: {use['note']}"
     for use in record["examples"]:
         if use["coverage"]:
-            yield f"  example {use['file']} helped over {use['coverage']:.0%} of the frame"
+            yield f"example {use['file']} helped over {use['coverage']:.0%} of the frame"
         elif use["note"] != "others match better":
-            yield f"  example {use['file']} was skipped: {use['note']}"
+            yield f"example {use['file']} was skipped: {use['note']}"

@@ -39,3 +39,14 @@ def parse_region(text: str | None) -> tuple[int, ...] | None:
 def check_replaceable(path: Path, force: bool) -> None:
     if path.exists() and not force:
         raise ValueError(f"{path}: it exists; pass --force to replace it")
+
+
+def checked_report(path: Path, outputs: Path | None, replace: bool, process: int, processes: int) -> Path:
+    """Where this process writes its page. The folder of the `outputs` is yet to be made."""
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise ValueError(f"--report {path}: name an .html file")
+    if not (path.parent.is_dir() or (outputs is not None and outputs.resolve() == path.parent.resolve())):
+        raise ValueError(f"--report {path}: there is no folder {path.parent}")
+    path = path.with_stem(f"{path.stem}-{process}") if processes > 1 else path
+    check_replaceable(path, replace)
+    return path

@@ -1,11 +1,16 @@
-"""What became of each file of a batch, as lines for a person and as JSON. It can be closed at any moment."""
+"""What became of each file of a batch, as lines for a person, JSON and a page. It can be closed at any moment."""
 
 import collections
 import json
 import threading
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from .. import files
+from ..pipeline import Result
 from ._errors import explain
 from ._findings import describe
 from ._plan import Job, Plan
@@ -15,7 +20,8 @@ _ALWAYS_COUNTED = ("restored", "unchanged", "doubtful", "skipped", "failed")
 
 
 class BatchReport:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, page: Path | None = None) -> None:
+        self._page, self._previews = page, {}
         self._plan, self._lock, self._closed = plan, threading.Lock(), False
         self._records: dict[Job, dict[str, Any]] = {
             job: {"input": str(job.source), "output": str(job.target), "status": "not reached"} for job in plan.jobs
@@ -36,6 +42,15 @@ class BatchReport:
         record = self._records[job] | findings | {"status": "done"}
         self._update(job, record, list(describe(record)))
 
+    def show(
+        self, job: Job, picture: files.Picture, page: files.Page, values: np.ndarray, result: Result, volume: bool
+    ) -> None:
+        """The first page or volume of a file stands for it."""
+        if self._page is not None and job not in self._previews:
+            from ._previews import preview
+
+            self._previews[job] = preview(picture, page, values, result, volume, len(self._records))
+
     def fail(self, job: Job, error: BaseException) -> None:
         message = explain(error)
         if not message.startswith((f"{job.source}:", f"{job.target}:")):
@@ -50,6 +65,16 @@ class BatchReport:
             say(line)
         if as_json:
             print(json.dumps(list(self._records.values()), indent=1), flush=True)
+        # A run that stopped at its options, or had nothing left to do, must not replace an earlier run's page.
+        if self._page is not None and any(
+            r["status"] not in ("not reached", "skipped") for r in self._records.values()
+        ):
+            from ._page import write_page
+
+            write_page(
+                self._page, [record | {"preview": self._previews.get(job)} for job, record in self._records.items()]
+            )
+            say(f"The report is {self._page}")
 
     def _update(self, job: Job, changes: dict[str, Any], lines: list[str]) -> None:
         with self._lock:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import importlib.metadata
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ import jax
 import numpy as np
 
 from .. import files, solvers
+from .._version import __version__
 from ..devices import overlapped
 from ..optics import as_psf
 from ..pipeline import Result, choose, deblur, load, solver_for
@@ -56,6 +56,8 @@ class Settings:
     depth: files.Depth | None
     axes: str | None = None
     microscope: Microscope = dataclasses.field(default_factory=Microscope)
+    show: Callable[[files.Page, np.ndarray, Result, bool], None] = lambda *_: None
+    """Is told of each page or volume: its values, their restoration, and whether they are a volume."""
 
     @staticmethod
     def read(
@@ -193,7 +195,9 @@ class Settings:
             find_foreign=self.find_foreign,
             **rest,
         )
-        return in_units(result, unit)
+        result = in_units(result, unit)
+        self.show(page, values, result, "axes" in rest)
+        return result
 
 
 def in_units(result: Result, unit: Any) -> Result:
@@ -215,4 +219,4 @@ def _slices(region: tuple[int, ...], step: int) -> tuple[slice, slice]:
 
 
 def history_line(action: str, how: str) -> str:
-    return f"{action} by jaxdeblur {importlib.metadata.version('jaxdeblur')}, {how}"
+    return f"{action} by jaxdeblur {__version__}, {how}"

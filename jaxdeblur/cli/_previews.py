@@ -1,0 +1,106 @@
+"""Small pictures of a restoration, before and after, for the report's page."""
+
+import base64
+import io
+from collections.abc import Callable
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from .. import files
+from ..optics import as_psf
+from ..pipeline import Result
+
+_WIDEST, _PIXELS = 1200, 16e6
+"""The longest side of an overview, and about how many pixels all of a batch's overviews may have together."""
+
+
+class Thumbnail(NamedTuple):
+    url: str
+    width: int
+    height: int
+
+
+class Comparison(NamedTuple):
+    title: str
+    before: Thumbnail
+    after: Thumbnail
+    actual_size: bool = False
+
+
+class Preview(NamedTuple):
+    comparisons: list[Comparison]
+    psf: Thumbnail
+
+
+def preview(
+    picture: files.Picture, page: files.Page, before: np.ndarray, result: Result, volume: bool, count: int
+) -> Preview:
+    """For one of `count` files."""
+    side, after = int(min(_WIDEST, (_PIXELS / count) ** 0.5)), np.asarray(result.image)
+    if volume:
+        voxel = picture.stacks[0].optics.voxel
+        tall = float(np.clip(voxel.z / voxel.x, 0.2, 10)) if voxel.z and voxel.x else 1
+        kernel = np.asarray(result.psf)
+        above, beside = ([np.fmax.reduce(stack, axis) for stack in (before, after)] for axis in (0, 1))
+        comparisons = [_compared(f"From {name}, by its brightest voxels", *map(_stretched, pair), side, stretch)
+                       for name, pair, stretch in (("above", above, 1), ("the side", beside, tall))]  # fmt: skip
+        before, after = above
+        shown: Callable[[np.ndarray], np.ndarray] = _stretched
+        kernel = np.vstack([kernel.max(0), kernel.max(1)])
+    else:
+        shown, kernel = _display(picture, page, before), as_psf(result.psf).mean_kernel()
+        comparisons = [_compared("The whole picture", *(shown(_reduced(p, side)) for p in (before, after)), side, 1)]
+    box = _most_changed(before, after, max(side // 3, 128))
+    crops = (_thumbnail(shown(values[box])) for values in (before, after))
+    comparisons.append(Comparison("At full size, where it changed most", *crops, actual_size=True))
+    return Preview(comparisons, _thumbnail(np.sqrt(_reduced(kernel / kernel.max(), 96).clip(0)), lossless=True))
+
+
+def _compared(title: str, before: np.ndarray, after: np.ndarray, side: int, tall: float) -> Comparison:
+    pair = [_thumbnail(_reduced(values, side)) for values in (before, after)]
+    return Comparison(title, *(each._replace(height=round(each.height * tall)) for each in pair))
+
+
+def _display(picture: files.Picture, page: files.Page, values: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """One mapping to levels from 0 to 1 for before and after, so that only the restoration differs."""
+    if page.cmyk:
+        return lambda inks: (1 - inks[..., :3] / page.white) * (1 - inks[..., 3:] / page.white)
+    if picture.encoded and not page.mosaic:
+        return lambda levels: levels / page.white
+    return lambda levels: _stretched(levels, values)
+
+
+def _stretched(values: np.ndarray, like: np.ndarray | None = None) -> np.ndarray:
+    """Linear light, between the percentiles of `like`, or else its own: a stack's peaks rise many times."""
+    like = values if like is None else like
+    sample = np.float64(like.ravel()[:: like.size // 100_000 | 1])
+    low, high = np.quantile(sample[np.isfinite(sample)], [0.005, 0.999]) if np.isfinite(sample).any() else (0, 1)
+    return np.clip((values - low) / (high - low or 1), 0, 1) ** (1 / 1.6)
+
+
+def _reduced(values: np.ndarray, side: int) -> np.ndarray:
+    factor = min(side / max(values.shape[:2]), 1)
+    size = [max(round(length * factor), 1) for length in values.shape[1::-1]]
+    values = values if values.dtype in (np.uint8, np.uint16, np.float32, np.float64) else values.astype(np.float32)
+    return cv2.resize(values[..., :4] if values.ndim > 2 else values, size, interpolation=cv2.INTER_AREA)
+
+
+def _most_changed(before: np.ndarray, after: np.ndarray, side: int) -> tuple[slice, slice]:
+    step = max(side // 16, 1)
+    change = np.nan_to_num(
+        np.atleast_3d(np.abs(np.float64(after[::step, ::step]) - before[::step, ::step])).sum(-1), posinf=0
+    )
+    sums = cv2.blur(np.sqrt(change), (16, 16), borderType=cv2.BORDER_CONSTANT)
+    centre = np.array(np.unravel_index(sums.argmax(), sums.shape)) * step
+    top, left = np.maximum(np.minimum(centre - side // 2, np.subtract(before.shape[:2], side)), 0)
+    return slice(top, top + side), slice(left, left + side)
+
+
+def _thumbnail(levels: np.ndarray, *, lossless: bool = False) -> Thumbnail:
+    levels = levels.mean(-1) if levels.ndim > 2 and levels.shape[2] != 3 else levels
+    image = Image.fromarray((255 * np.nan_to_num(levels).clip(0, 1)).round().astype(np.uint8))
+    image.save(file := io.BytesIO(), "WEBP", quality=88, lossless=lossless)
+    return Thumbnail(f"data:image/webp;base64,{base64.b64encode(file.getvalue()).decode()}", *image.size)
