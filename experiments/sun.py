@@ -2,6 +2,7 @@
 
 figure5   global and local priors × three patch-pyramids × four kinds of example, crops matched on the sharp picture
 table1    1% noise, Levin's kernels 2, 4, 6 and 8, grey, a border of 30 pixels left out
+gap       from Figure 5's protocol to Table 1's, one change at a time
 priors    the matched neighbours of a few crops, and samples from one crop's prior (Figures 2 and 3a)
 descent   the objective and the PSNR at each iteration (Figure 3b), and EM stopped early
 texture   the failure case of false texture (Figure 10)
@@ -9,10 +10,12 @@ psfs      local priors with an estimated PSF, and with one that varies over the 
 """
 
 import argparse
+import dataclasses
 import itertools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import equinox as eqx
 import harness
@@ -20,11 +23,13 @@ import jax
 import jax.numpy as jnp
 import matplotlib.pyplot as plt
 import numpy as np
+import skimage.transform
 import suites
 import synthetic
 
 import jaxdeblur as jd
 from jaxdeblur import matching, training
+from jaxdeblur.matching import _crops
 from jaxdeblur.priors import LocalPriors
 
 SHAPES = {"7×7×1": (7, 1), "5×5×2": (5, 2), "5×5×3": (5, 3)}
@@ -152,6 +157,40 @@ def table1(args: argparse.Namespace) -> None:
     figure.savefig(args.output / "sun-table-1.png")
 
 
+def gap(args: argparse.Namespace) -> None:
+    table, cases = harness.Table(args.output / "sun-gap.md", "Prior", "PSNR / SSIM"), scenes(args)
+
+    def local(name: str, solver: jd.LocalEPLL, first: str | None = "wiener", examples: slice = np.s_[:]) -> None:
+        rows = []
+        for case in cases:
+            query = case.sharp if first is None else suites.method(first)(case)
+            priors = local_priors(solver, query, case.examples[examples])[0]
+            rows.append(score(restore(solver.epll, case, priors)[-1], case))
+        table.add(name, cell(rows))
+
+    generic = jd.EPLL(stride=args.stride, schedule=jd.Schedule.paper(), taper=0.0)
+    table.add("generic, the paper's schedule", cell([score(restore(generic, case)[-1], case) for case in cases]))
+    usual = paper(args, 5, 2)
+    local("local 5×5×2, matched on the sharp picture", usual, None)
+    local("matched on the default's restoration", usual, "unrolled")
+    local("matched on a Wiener estimate", usual)
+    with mock.patch.object(_crops, "_describe", by_pixels):
+        local("that, matched by pixels and not by HOG", usual)
+    local("that, with the first example alone", usual, examples=np.s_[:1])
+    local("that, with 5 neighbours", dataclasses.replace(usual, neighbours=5))
+    local("that, with four times the patches", paper(args, 5, 2, spacing=args.spacing // 2))
+    local("that, with 7×7×1", paper(args, 7, 1))
+    local("that, with 7×7×2", paper(args, 7, 2))
+
+
+def by_pixels(grey: np.ndarray, step: int) -> np.ndarray:
+    """Another descriptor of the crops: their pixels at an eighth of the size, normalised."""
+    small = np.float32(skimage.transform.downscale_local_mean(grey[: len(grey) // 8 * 8, : grey.shape[1] // 8 * 8], 8))
+    crops = np.lib.stride_tricks.sliding_window_view(small, (8, 8))[:: step // 8, :: step // 8]
+    crops = (crops - crops.mean((2, 3), keepdims=True)).reshape(*crops.shape[:2], -1)
+    return crops / (np.linalg.norm(crops, axis=-1, keepdims=True) + 1e-6)
+
+
 def first_scene(args: argparse.Namespace) -> tuple[suites.Case, np.ndarray]:
     """The case that the pictures show, and the rough restoration that its crops are matched on."""
     case = scenes(args)[0]
@@ -236,7 +275,7 @@ def main() -> None:
     parser.add_argument("--spacing", type=int, default=2, help="of the local priors' training patches")
     parser.add_argument("--em-iterations", type=int, default=10)
     parser.add_argument("--patches", type=int, default=2_000_000, help="for each global prior")
-    harness.run_parts(parser, figure5, table1, priors, descent, texture, psfs)
+    harness.run_parts(parser, figure5, table1, gap, priors, descent, texture, psfs)
 
 
 if __name__ == "__main__":

@@ -26,4 +26,4 @@ def test_a_docstrings_example_runs(module):
 
 
 def test_every_export_is_documented():
-    assert [name for name in jaxdeblur.__all__ if not re.search(rf"`{name}\b", PAGES["api.md"])] == []
+    assert [name for name in jaxdeblur.__all__ if not re.search(rf"jaxdeblur\.{name}\b", PAGES["api.md"])] == []

@@ -94,6 +94,7 @@ class DirectNetwork(eqx.Module):
 
     @staticmethod
     def shipped() -> "DirectNetwork":
+        """The trained network that `deblur` uses."""
         return storage.shipped("direct", DirectNetwork, Convolution, Block, GatedBlock)
 
     def __call__(self, photo: ArrayLike, restoration: ArrayLike | None = None, *, focus: ArrayLike = True) -> Finished:

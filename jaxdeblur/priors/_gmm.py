@@ -36,16 +36,19 @@ class GMM(eqx.Module):
 
     @staticmethod
     def from_moments(weights: ArrayLike, means: ArrayLike, covariances: ArrayLike) -> "GMM":
+        """From weights (K,), means (K, D) and covariances (K, D, D)."""
         weights = jnp.asarray(weights)
         logits = jnp.where(weights > 0, jnp.log(jnp.where(weights > 0, weights, 1)), ABSENT)
         return GMM(logits, jnp.asarray(means), factorise(jnp.asarray(covariances))[0])
 
     @property
     def weights(self) -> Float[Array, "*batch K"]:
+        """They sum to one."""
         return jax.nn.softmax(self.logits)
 
     @property
     def covariances(self) -> Float[Array, "*batch K D D"]:
+        """Made from `factors`, so that no update can leave them indefinite."""
         return jnp.matmul(self.factors, self.factors.swapaxes(-1, -2), precision="highest")
 
     @eqx.filter_jit

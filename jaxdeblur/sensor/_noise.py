@@ -43,6 +43,7 @@ class Noise(eqx.Module):
             raise ValueError("a Noise's gain, offset and read must be finite, and only its offset may be negative")
 
     def variance(self, level: Any) -> Any:
+        """Of a pixel whose expected value is `level`."""
         return self.read**2 + self.gain * namespace(self.offset, level).maximum(level - self.offset, 0)
 
     def in_units(self, origin: Any, scale: Any) -> "Noise":

@@ -18,6 +18,8 @@ TYPICAL_NOISE = 0.01
 
 
 class Restoration(NamedTuple):
+    """What a solver returns."""
+
     image: Array
     """The restored frame, with the shape and units of the observation's picture."""
     noise: Float[Array, ""]

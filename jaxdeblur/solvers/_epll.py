@@ -100,6 +100,7 @@ class EPLL(AbstractSolver):
         return self.trajectory(observation, local).restoration(observation)
 
     def trajectory(self, observation: Observation, local: LocalPriors | None = None) -> Trajectory:
+        """The estimate on the grid, and the noise variance, after every iteration."""
         dtype = observation.pixels.dtype
         smoothing = self.prior.shape.smoothing(observation.grid, dtype)
         stiffness = sum(2**layer * spectrum**2 for layer, spectrum in enumerate(smoothing))

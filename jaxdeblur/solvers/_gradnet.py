@@ -120,6 +120,7 @@ class GradNet(AbstractSolver):
         return self.trajectory(observation).restoration(observation)
 
     def trajectory(self, observation: Observation, start: Array | None = None) -> Trajectory:
+        """The estimate on the grid, and the noise variance, after every iteration."""
         if start is None:
             start = edge_taper(observation) if self.parameters.taper else smooth_start(observation).planes
         parameters = jax.tree.map(lambda leaf: jnp.asarray(leaf, start.dtype), self.parameters)

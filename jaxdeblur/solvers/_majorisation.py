@@ -59,6 +59,7 @@ class Majorisation(AbstractSolver):
         return self.trajectory(observation).restoration(observation)
 
     def trajectory(self, observation: Observation) -> Trajectory:
+        """The estimate on the grid, and the noise variance, after every iteration."""
         start, warm_start = smooth_start(observation)
         responses, transpose = jax.vjp(self.prior.responses, start)
         dimensions = len(observation.grid)
