@@ -41,27 +41,25 @@ def preview(
     """For one of `count` files."""
     side, after = int(min(_WIDEST, (_PIXELS / count) ** 0.5)), np.asarray(result.image)
     if volume:
-        voxel = picture.stacks[0].optics.voxel
+        voxel, kernel = picture.stacks[0].optics.voxel, np.asarray(result.psf)
         tall = float(np.clip(voxel.z / voxel.x, 0.2, 10)) if voxel.z and voxel.x else 1
-        kernel = np.asarray(result.psf)
-        above, beside = ([np.fmax.reduce(stack, axis) for stack in (before, after)] for axis in (0, 1))
-        comparisons = [_compared(f"From {name}, by its brightest voxels", *map(_stretched, pair), side, stretch)
-                       for name, pair, stretch in (("above", above, 1), ("the side", beside, tall))]  # fmt: skip
-        before, after = above
-        shown: Callable[[np.ndarray], np.ndarray] = _stretched
-        kernel = np.vstack([kernel.max(0), kernel.max(1)])
+        above, beside = ([_stretched(np.fmax.reduce(stack, axis)) for stack in (before, after)] for axis in (0, 1))
+        comparisons = [_compared("From above", above, side), _compared("From the side", beside, side, tall)]
+        (before, after), shown, kernel = above, np.asarray, np.vstack([kernel.max(0), kernel.max(1)])
     else:
         shown, kernel = _display(picture, page, before), as_psf(result.psf).mean_kernel()
-        comparisons = [_compared("The whole picture", *(shown(_reduced(p, side)) for p in (before, after)), side, 1)]
+        comparisons = [_compared("The whole picture", [shown(_reduced(each, side)) for each in (before, after)], side)]
     box = _most_changed(before, after, max(side // 3, 128))
-    crops = (_thumbnail(shown(values[box])) for values in (before, after))
-    comparisons.append(Comparison("At full size, where it changed most", *crops, actual_size=True))
-    return Preview(comparisons, _thumbnail(np.sqrt(_reduced(kernel / kernel.max(), 96).clip(0)), lossless=True))
+    crop = _compared("The most changed part, at full size", [shown(before[box]), shown(after[box])], _WIDEST)
+    psf = _thumbnail(np.sqrt(_reduced(kernel / kernel.max(), 96).clip(0)), lossless=True)
+    return Preview([*comparisons, crop._replace(actual_size=True)], psf)
 
 
-def _compared(title: str, before: np.ndarray, after: np.ndarray, side: int, tall: float) -> Comparison:
-    pair = [_thumbnail(_reduced(values, side)) for values in (before, after)]
-    return Comparison(title, *(each._replace(height=round(each.height * tall)) for each in pair))
+def _compared(title: str, pair: list[np.ndarray], side: int, tall: float = 1) -> Comparison:
+    """`tall` is a pixel's height over its width."""
+    thumbnails = (_thumbnail(_reduced(levels, side)) for levels in pair)
+    before, after = (each._replace(height=max(round(each.height * tall), 1)) for each in thumbnails)
+    return Comparison(title, before, after)
 
 
 def _display(picture: files.Picture, page: files.Page, values: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
@@ -76,7 +74,7 @@ def _display(picture: files.Picture, page: files.Page, values: np.ndarray) -> Ca
 def _stretched(values: np.ndarray, like: np.ndarray | None = None) -> np.ndarray:
     """Linear light, between the percentiles of `like`, or else its own: a stack's peaks rise many times."""
     like = values if like is None else like
-    sample = np.float64(like.ravel()[:: like.size // 100_000 | 1])
+    sample = like.flat[:: like.size // 100_000 | 1].astype(np.float64)
     low, high = np.quantile(sample[np.isfinite(sample)], [0.005, 0.999]) if np.isfinite(sample).any() else (0, 1)
     return np.clip((values - low) / (high - low or 1), 0, 1) ** (1 / 1.6)
 

@@ -50,7 +50,9 @@ class Opinion(NamedTuple):
 
     def trust(self) -> np.ndarray:
         """The gain about each cell, smooth enough to weigh this picture against another without patches showing."""
-        return smoothed(np.clip(self._merit(), -5, 15), 2.5)
+        # Beside a harmful restoration the network hedges, and so softens what was sharp.
+        harm = np.minimum(np.asarray(self.judgement.kernel_gain), 0)
+        return smoothed(np.clip(self._merit() + harm / 2, -5, 15), 2.5)
 
     def averaged_with(self, restoration: np.ndarray) -> "Opinion":
         """Where the restoration is nearly as good, their errors are partly independent, and their mean is better."""
@@ -61,6 +63,11 @@ class Opinion(NamedTuple):
     def _merit(self) -> np.ndarray:
         # The network hides much of a bad restoration, so the restoration's own gain tells kernels apart more surely.
         return np.asarray(0.75 * self.judgement.gain + 0.25 * self.judgement.kernel_gain)
+
+    @property
+    def harmed(self) -> float:
+        """The share of the photo's errors that lie where the kernel's restoration is worse than the photo."""
+        return float(np.average(np.asarray(self.judgement.kernel_gain) < 0, weights=self.errors))
 
     @property
     def errors(self) -> np.ndarray:

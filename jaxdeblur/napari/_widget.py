@@ -111,7 +111,7 @@ class DeblurWidget(widgets.Container):
         worker = FunctionWorker(request.run, self._report)
         worker.returned.connect(lambda result: self._add(layer, result))
         worker.errored.connect(self._say)
-        worker.finished.connect(lambda: self._set_busy(False))
+        worker.finished.connect(lambda *_: self._set_busy(False))
         worker.start()
 
     def _report(self, done: int, total: int) -> None:

@@ -19,6 +19,12 @@ _HELPED = 1.0
 """A gain of this many dB shows."""
 _ALIKE = 0.89
 """A window's kernel that correlates so well with the frame's differs mostly by its errors."""
+_POOR = 2.5
+"""In dB, of a window's expected gain."""
+_HARMED = 0.3
+"""Where a kernel makes this share of a window worse, the network tries it without one too."""
+_SHARP = 0.2
+"""That counts if it finds this share of the window sharp. It would only smudge a long shake."""
 _WORTHWHILE = 0.3
 """While a window gains this many dB by its own kernel, more windows try theirs."""
 _BROAD, _OVERSHOOT = 3.0, 0.6
@@ -65,7 +71,8 @@ def finish(
 
         def try_own(box: Box) -> list[tuple[Box, Opinion]]:
             own = estimation.settle(light, kernel, (box[0].start + WINDOW / 2, box[1].start + WINDOW / 2)).psf
-            if estimation.likeness(own, kernel) > _ALIKE:
+            # Where the frame's kernel hardly helps, even its faint tails may be what is wrong.
+            if estimation.likeness(own, kernel) > _ALIKE and gains([[opinions[boxes.index(box)]]])[0] > _POOR:
                 return []
             return [(box, estimation.consult(network, photo[box], try_kernel(photo[box], own, gamma, solver), focus))]
 
@@ -77,7 +84,11 @@ def finish(
             if not any(np.diff(gains([[opinions[boxes.index(box)]], [own]])) > _WORTHWHILE for box, own in tried):
                 break
 
-    everything = [*zip(boxes, opinions, strict=True), *seconds]
+    # Near the axis of a roll, or on a subject that kept pace, the photo is sharper than any kernel leaves it.
+    harmed = [box for box, opinion in zip(boxes, opinions, strict=True) if kernel.size > 1 and opinion.harmed > _HARMED]
+    alone = overlapped(lambda box: (box, estimation.consult(network, photo[box], None, focus)), harmed)
+    alone = [(box, own) for box, own in alone if np.average(own.judgement.kinds[..., 0], weights=own.errors) > _SHARP]
+    everything = [*zip(boxes, opinions, strict=True), *seconds, *alone]
     image = estimation.blend(shape, everything)
     if kernel.size == 1:
         change = np.nan_to_num(image - photo, posinf=0, neginf=0)

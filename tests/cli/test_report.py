@@ -63,7 +63,7 @@ def test_a_stack_is_shown_from_above_and_from_the_side(run, page):
         "deblur", "s.tif", "-o", "o.tif", "--psf", "k3.npy", "--axes", "ZYX", "--method", "wiener", "--report", "r.html"
     )
     page.goto(Path("r.html").resolve().as_uri())
-    assert [text.split(",")[0] for text in page.locator("figcaption").all_inner_texts()][:2] == [
+    assert [text for text in page.locator("figcaption").all_inner_texts()][:2] == [
         "From above",
         "From the side",
     ]

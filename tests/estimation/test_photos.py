@@ -3,6 +3,7 @@
 import functools
 import io
 
+import cv2
 import numpy as np
 import pytest
 import scipy.signal
@@ -12,7 +13,7 @@ from skimage import registration
 
 import jaxdeblur
 from jaxdeblur import estimation
-from jaxdeblur.pipeline import _contest
+from jaxdeblur.pipeline import _contest, _finishing
 from jaxdeblur.priors import Judgement
 from tests.estimation.test_blind import KERNEL, likeness
 from tests.scenes import observe, psnr, scene
@@ -36,7 +37,9 @@ def gain(restored, photo, sharp, where=np.s_[12:-12, 12:-12]):
 
     def score(picture):
         shift = registration.phase_cross_correlation(sharp[where], picture[where], upsample_factor=4)[0]
-        return psnr(ndimage.shift(np.clip(picture / 255, 0, 1), [*shift[:2], 0], mode="nearest"), sharp, where)
+        return psnr(
+            ndimage.shift(np.clip(picture / 255, 0, 1), [*shift[:2], 0][: sharp.ndim], mode="nearest"), sharp, where
+        )
 
     return score(restored) - score(photo)
 
@@ -97,6 +100,16 @@ def test_a_moving_subject_is_noticed_and_its_sharp_background_is_spared():
     restored = jaxdeblur.deblur(photo).image
     assert gain(restored, photo, sharp, np.s_[12:-12, 12:120]) > 0.05
     assert psnr(restored / 255, photo / 255, np.s_[:, 150:]) > 32
+
+
+def test_a_rolled_photo_is_restored_by_its_windows_own_kernels(monkeypatch):
+    light, turns = scene(300, 560, top=100, left=120) ** 2.2, np.linspace(-1, 1, 21)
+    moves = (cv2.getRotationMatrix2D((280, 700), 0.5 * turn, 1) + np.array([[0, 0, 0], [0, 0, turn]]) for turn in turns)
+    views = [cv2.warpAffine(light, move, (560, 300), borderMode=cv2.BORDER_REFLECT) for move in moves]
+    photo, sharp = recorded(np.mean(views, 0)), light ** (1 / 2.2)
+    own = gain(jaxdeblur.deblur(photo).image, photo, sharp)
+    monkeypatch.setattr(_finishing, "_worst", lambda _: [])
+    assert own > max(gain(jaxdeblur.deblur(photo).image, photo, sharp), 0.3) + 0.1
 
 
 def test_a_soft_background_is_left_alone_unless_it_is_asked_for():
