@@ -13,14 +13,14 @@ from collections.abc import Callable
 
 import numpy as np
 import tifffile
-from harness import Table, parser, race, run_parts, timed
+from harness import Table, parser, run_parts, timed
 from scipy import ndimage, signal
 
 import jaxdeblur
 
 SHAPE, VOXEL, MARGIN = (64, 256, 256), (0.25, 0.1, 0.1), 8
 PHOTONS, OFFSET, READ_NOISE = 1000, 100, 1.5
-COUNTS = (5, 7, 10, 14, 20, 28, 40, 56, 80, 113, 160, 226, 320)
+COUNTS = (5, 10, 20, 40, 80, 120, 160, 240, 320)
 """Of iterations. They are tried in turn until one gains less than 0.02 dB."""
 
 
@@ -77,25 +77,27 @@ def peers() -> dict[str, Callable[[int], np.ndarray]]:
 
 
 def speed(args: argparse.Namespace) -> None:
-    table = Table(args.output / "stacks-speed.md", "Program", "Iterations", "PSNR", "Seconds", "Times the default's")
+    table = Table(args.output / "stacks-speed.md", "Program", "Iterations", "PSNR", "Seconds")
     counts, psf, _ = case()
 
     def ours(method: object = None) -> np.ndarray:
         return jaxdeblur.deblur(counts, psf, axes="ZYX", method=method).image - OFFSET
 
-    table.add("input", "", psnr(np.float32(counts) - OFFSET), "", "")
-    for name, method in {"default": None, "richardson-lucy": "richardson-lucy"}.items():
-        score, (own, default) = psnr(ours(method)), timed(functools.partial(ours, method), ours, rounds=2)
-        table.add(f"jaxdeblur, {name}", "", score, own, own / default)
+    table.add("input", "", psnr(np.float32(counts) - OFFSET), "")
+    for stages in 1, 2, 4, 7:
+        run = functools.partial(ours, jaxdeblur.UnrolledVolume(stages=stages))
+        table.add("jaxdeblur", stages, psnr(run()), timed(run, rounds=2)[0])
     for name, restore in peers().items():
-        scores = [psnr(restore(COUNTS[0]))]
-        for count in COUNTS[1:]:
-            if (score := psnr(restore(count))) < scores[-1] + 0.02:
+        best = (0, -np.inf, 0.0)
+        for count in COUNTS:
+            began, score = time.perf_counter(), psnr(restore(count))
+            if score < best[1] + 0.02:
                 break
-            scores.append(score)
-        best = COUNTS[len(scores) - 1]
-        theirs, default = np.minimum(*race(functools.partial(restore, best), ours, rounds=1))
-        table.add(name, best, scores[-1], theirs, theirs / default)
+            best = (count, score, time.perf_counter() - began)
+            if best[2] > args.patience:
+                name += ", still rising"
+                break
+        table.add(name, *best)
 
 
 def size(args: argparse.Namespace) -> None:
@@ -103,7 +105,7 @@ def size(args: argparse.Namespace) -> None:
     table = Table(args.output / "stacks-size.md", "Stack", "Seconds", "Microseconds a voxel", "Peak memory, GB")
     counts, psf, _ = case()
     tifffile.imwrite(args.output / "psf.tif", psf)
-    stacks = {"small": counts, "wide": np.tile(counts, (1, 4, 4)), "series": np.stack([counts] * 20)}
+    stacks = {"small": counts, "wide": np.tile(counts, (1, 4, 4)), "series": np.stack([counts] * args.times)}
     for name, stack in stacks.items():
         path = args.output / f"{name}.ome.tif"
         tifffile.imwrite(path, stack, metadata={"axes": "TZYX"[-stack.ndim :]})
@@ -118,4 +120,9 @@ def size(args: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
-    run_parts(parser(__doc__, data=False), speed, size)
+    options = parser(__doc__, data=False)
+    options.add_argument(
+        "--patience", type=float, default=18, help="seconds after which a peer gets no more iterations"
+    )
+    options.add_argument("--times", type=int, default=20, help="points in the series")
+    run_parts(options, speed, size)

@@ -68,13 +68,17 @@ def work(args: argparse.Namespace, pictures: list[np.ndarray], folder: Path, wor
             if len(attempts := list(folder.glob("attempts/attempt-*.npy"))) >= args.fewest:
                 break
             time.sleep(1)
+        while (folder / f"{worker}-{count - 10}.batch").exists():
+            time.sleep(0.2)
         batch = draw(args.network, rng, pictures, lambda paths=attempts: np.load(random.choice(paths), "r"))
         np.save(folder / f"{worker}.npy", np.concatenate([leaf.ravel() for leaf in jax.tree.leaves(batch)]))
         (folder / f"{worker}.npy").rename(folder / f"{worker}-{count}.batch")
 
 
-def fill(pool: collections.deque, folder: Path, drawn: list[int]) -> None:
+def fill(pool: collections.deque, folder: Path, drawn: list[int], begins: float) -> None:
     while True:
+        while len(pool) == POOL and time.time() < begins:
+            time.sleep(1)
         for path in folder.glob("*.batch"):
             pool.append(jax.device_put(np.load(path)))
             path.unlink()
@@ -84,7 +88,8 @@ def fill(pool: collections.deque, folder: Path, drawn: list[int]) -> None:
 
 def train(args: argparse.Namespace, example: Any, folder: Path, deadline: float) -> None:
     pool, drawn = collections.deque(maxlen=POOL), [0]
-    threading.Thread(target=fill, args=(pool, folder, drawn), daemon=True).start()
+    begins = deadline - 60 * (args.minutes - args.wait)
+    threading.Thread(target=fill, args=(pool, folder, drawn, begins), daemon=True).start()
     kind, loss = NETWORKS[args.network]
     network = jaxdeblur.load(args.start) if args.start else kind(key=jax.random.key(args.seed))
     parameters, static = eqx.partition(network, eqx.is_inexact_array)
@@ -107,7 +112,7 @@ def train(args: argparse.Namespace, example: Any, folder: Path, deadline: float)
     state = jax.device_put((parameters, jax.jit(optimiser.init)(parameters)))
     step = jax.jit(update).lower(state, [np.zeros(ends[-1], np.float32)] * args.batches, np.float32(1)).compile()
     print(f"compiled, with {deadline - time.time():.0f} s left", flush=True)
-    while len(pool) < args.fewest:
+    while len(pool) < args.fewest or time.time() < begins:
         time.sleep(1)
     began, reported, results = time.time(), time.time(), []
     for done in itertools.count(1):
@@ -137,6 +142,7 @@ def main() -> None:
     parser.add_argument("-o", "--output", type=Path, required=True)
     parser.add_argument("--from", dest="start", type=Path)
     parser.add_argument("--minutes", type=float, required=True, help="including the time to compile")
+    parser.add_argument("--wait", type=float, default=0, help="of those minutes, while another run has the GPU")
     parser.add_argument("--rate", type=float, required=True)
     parser.add_argument("--batches", type=int, default=10, help="in a step")
     parser.add_argument("--workers", type=int, default=4, help="that make batches")

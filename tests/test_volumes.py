@@ -65,6 +65,19 @@ def test_the_default_beats_richardson_lucy_at_its_best_and_keeps_the_light():
     assert result.image.min() >= result.noise_model.offset - 1e-3 > OFFSET - 5
 
 
+def test_a_network_cannot_run_more_stages_than_it_has():
+    assert len(jaxdeblur.UnrolledVolume(stages=2).network.stages.coupling) == 2
+    with pytest.raises(ValueError, match="1 to 7 stages"):
+        jaxdeblur.UnrolledVolume(stages=8)
+
+
+def test_a_psf_between_two_planes_gets_a_note():
+    stack, kernel = np.random.default_rng(0).random((8, 16, 16)), np.zeros((4, 3, 3))
+    kernel[1:3, 1, 1] = 1
+    for psf, count in (kernel, 1), (jaxdeblur.psf.centred(kernel), 0):
+        assert len(jaxdeblur.deblur(stack, psf, axes="ZYX", method="wiener").notes) == count
+
+
 def test_a_plain_specimen_stays_plain():
     counts, truth = stack(plain=True)
     inside = ndimage.binary_erosion(truth == truth.max(), iterations=2)

@@ -52,6 +52,7 @@ def deblur(
     model: Annotated[Path | None, Option(help="A file from `jaxdeblur train`, in place of --method.")] = None,
     passes: Annotated[int, Option(min=1, max=4, help="Average this many mirrored runs of unrolled.")] = 1,
     iterations: Annotated[int | None, Option(min=1, help="For richardson-lucy. Default: it stops by itself.")] = None,
+    stages: Annotated[int | None, Option(min=1, help="For a quick look at a stack, stop after so many of 7.")] = None,
     axes: flags.Axes = None,
     voxel: flags.Voxel = None,
     na: flags.NA = None,
@@ -133,7 +134,7 @@ def deblur(
             }
             plain["noise"] = _options.parse_noise(noise, gain, offset, read_noise)
             return _restoring.Settings.read(
-                psf or [], expanded(example), method, model, passes, iterations, mask, **plain
+                psf or [], expanded(example), method, model, passes, iterations, stages, mask, **plain
             )
 
         if not _batch.run(plan, set_up, json=json, page=report):

@@ -67,6 +67,7 @@ class Settings:
         model: Path | None,
         passes: int,
         iterations: int | None,
+        stages: int | None,
         mask: Path | None,
         **rest: Any,
     ) -> "Settings":
@@ -81,6 +82,12 @@ class Settings:
             if not isinstance(solver, solvers.RichardsonLucy):
                 raise ValueError("--iterations is for --method richardson-lucy")
             solver = solvers.RichardsonLucy(iterations=iterations)
+        if stages is not None:
+            if not isinstance(
+                deep := isinstance(solver, AbstractSolver) and solver.for_volumes(), solvers.UnrolledVolume
+            ):
+                raise ValueError("--stages is for the default method on stacks")
+            solver = solvers.UnrolledVolume(deep.network, stages=stages)
         if rest["axes"] is not None:
             files.parse_axes(rest["axes"])
         if psfs and (rest["kind"] or isinstance(solver, DirectNetwork)):

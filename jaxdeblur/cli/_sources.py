@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import files
-from ..optics import core_offset
+from ..optics import between_voxels
 from ..optics import psf as shapes
 
 _SAME_VOXEL = 0.01
@@ -77,7 +77,7 @@ class Fixed(AbstractSource):
             counts = f"the PSF has {len(kernels)} channels, but the picture has {target.channels}"
             raise ValueError(f"{counts}; if those are its planes, save it with Z as its axis")
         kernel, notes = kernels[target.channel % len(kernels)], ()
-        if self.psf.volume and _between_voxels(kernel):
+        if self.psf.volume and between_voxels(kernel):
             kernel, notes = (
                 shapes.centred(kernel),
                 ("The PSF lay between two voxels, and was centred on one.",),
@@ -137,12 +137,6 @@ class ByChannel(AbstractSource):
 
 def sizes(voxel: Sequence[float]) -> str:
     return f"{'voxels' if len(voxel) == 3 else 'pixels'} of {'×'.join(f'{size:.4g}' for size in voxel)} µm"
-
-
-def _between_voxels(kernel: np.ndarray) -> bool:
-    """Whether the file counts its centre as (side − 1) / 2, as PSF Generator and crops about a bead do."""
-    offset, even = core_offset(kernel), np.array(kernel.shape) % 2 == 0
-    return bool(np.abs(offset).max() < 1 and np.any(even & (np.abs(offset + 0.5) < 0.25)))
 
 
 def _calibrated(voxel: files.Voxel) -> files.Voxel:

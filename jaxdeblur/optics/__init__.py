@@ -34,7 +34,7 @@ from ._fourier import (
 from ._kernels import PSF, AbstractPSF, PSFGrid, as_psf, resized, zoom_matrix
 from ._operators import AbstractBlur, DataStep, Measurements, UniformBlur
 from ._psf_checks import MAX_SIZE, prepare_psf
-from ._resampling import core_offset
+from ._resampling import between_voxels
 from ._stacked import StackedBlur
 from ._volume_psf import VolumePSF, prepare_volume_psf
 from ._windows import feather, local_maximum, local_mean, local_minimum, shifts
@@ -54,11 +54,11 @@ __all__ = [
     "apply_filter",
     "as_parameter",
     "as_psf",
+    "between_voxels",
     "blur",
     "blur_adjoint",
     "check_picture_axes",
     "constant",
-    "core_offset",
     "crop_like",
     "each",
     "fast_size",

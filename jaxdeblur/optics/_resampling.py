@@ -49,11 +49,19 @@ def centred(psf: ArrayLike) -> Float[np.ndarray, "*sides"]:
     if kernel.ndim not in (2, 3) or not (np.isfinite(kernel).all() and kernel.max() > max(kernel.min(), 0)):
         raise ValueError("the PSF must be a finite 2-D or 3-D array, with a bright point on a dark ground")
     floor = max(kernel.min(), 0)
-    result = shifted(kernel - floor, -core_offset(kernel))
+    result = shifted(kernel - floor, -_core_offset(kernel))
     return normalised(floor + (np.maximum(result, 0) if kernel.min() >= 0 else result))
 
 
-def core_offset(kernel: np.ndarray) -> np.ndarray:
+def between_voxels(kernel: np.ndarray) -> bool:
+    """Whether its maker counted its centre as (side − 1) / 2, as PSF Generator and crops about a bead do."""
+    if kernel.min() == kernel.max():
+        return False
+    offset, even = _core_offset(kernel), np.array(kernel.shape) % 2 == 0
+    return bool(np.abs(offset).max() < 1 and np.any(even & (np.abs(offset + 0.5) < 0.25)))
+
+
+def _core_offset(kernel: np.ndarray) -> np.ndarray:
     """From `shape // 2` to the centroid of the top of the peak. The wings of an aberrated PSF are lopsided."""
     top = np.maximum(kernel - kernel.min() - 0.15 * np.ptp(kernel), 0)
     return np.subtract(scipy.ndimage.center_of_mass(top), np.array(kernel.shape) // 2)

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import ArrayLike
 
 from ..devices import without_blas_threads
-from ..optics import PSF, as_psf, is_concrete, prepare_psf, prepare_volume_psf
+from ..optics import PSF, as_psf, between_voxels, is_concrete, prepare_psf, prepare_volume_psf
 from ..priors import DirectNetwork
 from ..sensor import Curve, Known, Noise
 from ..solvers import AbstractSolver
@@ -22,6 +22,8 @@ from ._methods import Method, choose, for_volumes
 from ._restore import Progress
 from ._result import Result
 from ._volumes import restore_volume
+
+_HALF_VOXEL = "The PSF lies between two voxels, so the result is shifted by half of one; psf.centred moves it onto one."
 
 
 @without_blas_threads()
@@ -118,11 +120,13 @@ def deblur(
         if len(examples) or response not in (None, "linear", "auto"):
             raise ValueError("a volume is restored in linear light and without examples; leave those arguments out")
         box = None if region is None else checks.checked_region(region, volume.shape[1:])
-        kernel = prepare_volume_psf(checks.real_array(kernel, "the PSF"), volume.shape)
+        given = checks.real_array(kernel, "the PSF")
+        kernel = prepare_volume_psf(given, volume.shape)
+        notes = (_HALF_VOXEL,) * (is_concrete(given) and between_voxels(np.asarray(given, np.float64)))
         known = Known(None, noise, saturation, mask, psf_error)
         result = restore_volume(volume, kernel, known, for_volumes(solver), find_foreign, progress)
         image = adjusted(volume.transpose(1, 2, 0), result.image.transpose(1, 2, 0), amount, box, None)
-        return dataclasses.replace(result, image=image.transpose(2, 0, 1))
+        return dataclasses.replace(result, image=image.transpose(2, 0, 1), notes=notes)
 
     restore_part = restore_stack if is_volume(axes, psf) else restore_picture
     if axes is None:

@@ -60,6 +60,10 @@ class RichardsonLucy(AbstractSolver):
 
     @eqx.filter_jit
     def __call__(self, observation: Observation) -> Restoration:
+        return Restoration(observation.crop(self.on_grid(observation)), observation.noise)
+
+    def on_grid(self, observation: Observation, first: Array | None = None) -> Array:
+        """The planes after iterating from `first`, or from an even glow."""
         blur, pixels, variation = observation.blur, observation.pixels, observation.variation
         black, axes = observation.darkest(), tuple(range(1, pixels.ndim))
         trust, shift = jnp.broadcast_to(observation.weight, pixels.shape), 1e-3 * observation.noise
@@ -91,16 +95,21 @@ class RichardsonLucy(AbstractSolver):
 
         mean = safe_divide(jnp.sum(trust * (pixels - black), axes, keepdims=True), trust.sum(axes, keepdims=True))
         none, zero = jnp.zeros_like(pixels), jnp.zeros((), pixels.dtype)
-        start = _State(none + jnp.maximum(mean, 1e-6), none, none, zero, zero, _Best(none, zero + jnp.inf, zero))
+        light = none + jnp.maximum(mean if first is None else first - black, 1e-6)
+        start = _State(light, none, none, zero, zero, _Best(none, zero + jnp.inf, zero))
+        if self.iterations is not None:
+            return (
+                jax.lax.fori_loop(0, self.iterations, jax.checkpoint(lambda _, now: iterate(now)), start).light + black
+            )
         last = while_loop(
             # Extrapolation makes the misfit ripple, so one rise is not yet the end.
             lambda state: state.done < 1.5 * state.best.iteration + 6,
             iterate,
             start,
-            max_steps=self.iterations or _MOST_ITERATIONS,
+            max_steps=_MOST_ITERATIONS,
             kind="checkpointed",
         )
-        return Restoration(observation.crop(last.best.light + black), observation.noise)
+        return last.best.light + black
 
 
 def _held_out(grid: tuple[int, ...]) -> Array:

@@ -15,7 +15,8 @@ from ._base import AbstractSolver, Restoration, iterate
 from ._richardson_lucy import RichardsonLucy
 
 _INPUTS, _GATES, _CONTEXT, _TRAITS, _SETTINGS = 4, 4, 2, 5, 5
-_COARSE_ITERATIONS = 40
+_COARSE_ITERATIONS = 40, 12
+"""On cells of four voxels a side, and of two."""
 _LARGEST_STEP = 3.0
 """The log of the factor by which a network may lengthen or shorten a data step."""
 
@@ -51,14 +52,21 @@ class UnrolledVolume(AbstractSolver):
 
     As in Richardson–Lucy, steps are longer where the scene is brighter than its picture, and light is never negative.
     The network sees ratios and gives factors, so it serves a punctum a hundred times brighter than its haze.
+
+    Args:
+        network: the default is the shipped one.
+        stages: stop after so many, for a quick look. By default all are run.
     """
 
     network: VolumeNetwork
     rebuilds_highlights: ClassVar = True
 
-    def __init__(self, network: VolumeNetwork | None = None) -> None:
+    def __init__(self, network: VolumeNetwork | None = None, *, stages: int | None = None) -> None:
         parts = (VolumeStage, VolumeStageNetwork, VolumeBlock, Convolution)
-        self.network = storage.shipped("volume", VolumeNetwork, *parts) if network is None else network
+        whole = network or storage.shipped("volume", VolumeNetwork, *parts)
+        if stages is not None and not 1 <= stages <= len(whole.stages.coupling):
+            raise ValueError(f"the network for volumes has 1 to {len(whole.stages.coupling)} stages, not {stages}")
+        self.network = eqx.tree_at(lambda n: n.stages, whole, jax.tree.map(lambda leaf: leaf[:stages], whole.stages))
 
     def for_volumes(self) -> "UnrolledVolume":
         return self
@@ -67,9 +75,10 @@ class UnrolledVolume(AbstractSolver):
     def __call__(self, observation: Observation) -> Restoration:
         if len(observation.grid) != 3:
             raise ValueError('UnrolledVolume restores only volumes; give axes="ZYX" and a PSF of shape (z, y, x)')
-        return Restoration(observation.crop(observation.physical(self.on_grid(observation))), observation.noise)
+        return Restoration(observation.crop(observation.physical(self.on_grid(observation)[0])), observation.noise)
 
-    def on_grid(self, observation: Observation) -> Float[Array, "1 Z Y X"]:
+    def on_grid(self, observation: Observation) -> tuple[Float[Array, "1 Z Y X"], Float[Array, "stages 1 Z Y X"]]:
+        """The scene after the last stage, and after each."""
         pixels, power, noise, variation = (
             observation.pixels,
             observation.blur.power,
@@ -85,7 +94,7 @@ class UnrolledVolume(AbstractSolver):
         log_level = jnp.log(jnp.maximum(local_mean(pixels, 5) - black, 0) + faint)
         deviation = noise * (1 if variation is None else jnp.maximum(variation.spread, 0.1))
 
-        def advance(state: tuple[Array, ...], stage: VolumeStage) -> tuple[tuple[Array, ...], None]:
+        def advance(state: tuple[Array, ...], stage: VolumeStage) -> tuple[tuple[Array, ...], Array]:
             light, momentum, warm_start, features = state
             *strengths, exponent, boost = 2 * jnp.matmul(
                 traits, stage.coupling.astype(traits.dtype), precision="highest"
@@ -108,41 +117,48 @@ class UnrolledVolume(AbstractSolver):
             change = jnp.exp(stride) * step + jax.nn.soft_sign(smoothing) * 2 * (nearby - light)
             change += 0.3 * residual * unit + jax.nn.soft_sign(inertia + 0.3) * momentum
             improved = jnp.maximum(light + change, 0)
-            return (improved, improved - light, warm_start, features), None
+            return (improved, improved - light, warm_start, features), improved + black
 
         trust = observation.weight if variation is None else variation.trust
         context = jnp.concatenate([2 * (1 - trust), (log_level - jnp.log(noise) - 1) / 2])
         completed = jnp.where(trust > 0, pixels, observation.blur(start + black))
         state = (start, jnp.zeros_like(start), completed, pointwise(self.network.context, fold_volumes(context)))
-        return iterate(advance, state, self.network.stages, observation)[0][0] + black
+        (light, *_), history = iterate(advance, state, self.network.stages, observation)
+        return light + black, history
 
 
 def _coarse_restoration(observation: Observation) -> Float[Array, "1 Z Y X"]:
-    """Richardson–Lucy on cells of 2×2×2 voxels.
+    """Richardson–Lucy on cells of 4×4×4 voxels, and then of 2×2×2.
 
     A widefield microscope hardly shows from which depth a broad glow comes. Only many iterations settle that, over
-    distances that no small network sees, and here each costs an eighth.
+    distances that no small network sees, and on such cells they cost little.
     """
+    variation, black = observation.variation, observation.darkest()
+    trust = (observation.weight if variation is None else variation.trust)[0]
+    sums, kernel, levels = trust * observation.pixels[0], observation.blur.kernel[0], []
+    for _ in _COARSE_ITERATIONS:
+        sums, trust, kernel = _binned(sums), _binned(trust), _between_cells(kernel)
+        means, psf = safe_divide(sums, trust), VolumePSF(kernel)
+        levels.append(Observation(means, psf, weight=trust, noise=observation.noise, black=black, periodic=True))
+    scene = None
+    for level, iterations in zip(reversed(levels), _COARSE_ITERATIONS, strict=True):
+        cells = RichardsonLucy(iterations).on_grid(level, scene)
+        scene = local_mean(cells.repeat(2, 1).repeat(2, 2).repeat(2, 3), 3)
+    return jnp.asarray(scene)
 
-    def binned(volume: Array) -> Array:
-        return volume.reshape([n for side in observation.grid for n in (side // 2, 2)]).mean((1, 3, 5))
 
-    variation, kernel = observation.variation, observation.blur.kernel[0]
-    trust = observation.weight if variation is None else variation.trust
-    # From one cell's mean to another's, the blur is the PSF's through a triangle along each axis.
+def _binned(volume: Float[Array, "Z Y X"]) -> Float[Array, "Z//2 Y//2 X//2"]:
+    for _ in range(3):
+        volume = jnp.moveaxis(volume[::2] + volume[1::2], 0, 2) / 2
+    return volume
+
+
+def _between_cells(kernel: Array) -> Array:
+    """From the mean of one 2×2×2 cell to another's, the blur is the PSF's through a triangle along each axis."""
     kernel = resized(kernel, tuple(side // 4 * 4 + 7 for side in kernel.shape))
     for _ in range(3):
         kernel = jnp.moveaxis(kernel[:-2:2] + 2 * kernel[1:-1:2] + kernel[2::2], 0, 2)
-    coarse = Observation(
-        safe_divide(binned(trust * observation.pixels), binned(trust)),
-        VolumePSF(kernel),
-        weight=binned(trust),
-        noise=observation.noise,
-        black=observation.darkest(),
-        periodic=True,
-    )
-    cells = RichardsonLucy(_COARSE_ITERATIONS)(coarse).image
-    return local_mean(cells.repeat(2, 0).repeat(2, 1).repeat(2, 2)[None], 3)
+    return kernel
 
 
 def _traits(observation: Observation, axial: Array, lateral: Array) -> Float[Array, " traits"]:

@@ -23,7 +23,7 @@ from ._scenes import log_uniform
 from ._volume_specimens import volume_specimen
 
 _GRID, _CROPS = (40, 48, 48), 2
-_MICROSCOPES = 600
+_MICROSCOPES = 1000
 
 
 class _Sample(NamedTuple):
@@ -66,8 +66,8 @@ def _microscope(number: int) -> tuple[float, np.ndarray, np.ndarray]:
     index, wavelength = rng.choice([1.0, 1.33, 1.515], p=[0.15, 0.25, 0.6]), rng.uniform(0.44, 0.68)
     aperture = index * rng.uniform(0.6, 0.96)
     # From twice as fine as Nyquist's rule asks, to five times as coarse.
-    pixel = wavelength / (4 * aperture) * (log_uniform(rng, 0.5, 2.4) if rng.random() < 0.85 else rng.uniform(2.4, 5))
-    plane = wavelength / (2 * (index - np.sqrt(index**2 - aperture**2))) * log_uniform(rng, 0.3, 1.7)
+    pixel = wavelength / (4 * aperture) * (log_uniform(rng, 0.5, 2.4) if rng.random() < 0.8 else rng.uniform(2.4, 5))
+    plane = wavelength / (2 * (index - np.sqrt(index**2 - aperture**2))) * log_uniform(rng, 0.3, 2.2)
     if rng.random() < 0.1:
         # A light sheet, or two photons.
         places = np.indices(_GRID) - np.array(_GRID)[:, None, None, None] // 2
@@ -95,7 +95,7 @@ def _draw_sample(rng: Generator) -> _Sample:
     )
     clean = np.asarray(scipy.fft.irfftn(np.asarray(scipy.fft.rfftn(scene)) * spectrum, _GRID))
     scene, clean = scene / clean.max(), clean / clean.max()
-    photons = log_uniform(rng, 5, 4000) if rng.random() < 0.9 else log_uniform(rng, 1, 1e5)
+    photons = log_uniform(rng, 5, 4000) if rng.random() < 0.78 else log_uniform(rng, 1, 3e5)
     # Most of a widefield stack's photons are haze.
     photons *= 3 if psf.sum((1, 2)).max() < 0.1 else 1
     exposure = counted(rng, scene, lambda _: clean, photons, dark_field=rng.random() < 0.5)
@@ -110,7 +110,7 @@ def _draw_sample(rng: Generator) -> _Sample:
     for axis, chance in enumerate((0.85, 0.3, 0.3)):
         np.moveaxis(inside, axis, 0)[: rng.integers(7, 19) * (rng.random() < chance)] = 0
     kernel = assumed if rng.random() < 0.2 else psf
-    if rng.random() < 0.1:
+    if rng.random() < 0.15:
         # A measured PSF is blurred by its bead, and a computed one may leave out the width of a pixel.
         kernel = np.maximum(kernel + rng.uniform(-0.5, 0.7) * (scipy.ndimage.gaussian_filter(kernel, 0.6) - kernel), 0)
     blurry, black, scene = ((values - median) / scale for values in (blurry, black, scene))
@@ -121,10 +121,13 @@ def loss(network: VolumeNetwork, samples: _Sample) -> Array:
     def decibels(sample: _Sample) -> Array:
         known = {"noise": sample.noise, "black": sample.black, "psf_error": VOLUME_PSF_ERROR}
         observation = Observation(sample.blurry, VolumePSF(sample.psf), weight=sample.inside, periodic=True, **known)
-        errors = sample.inside * (UnrolledVolume(network).on_grid(observation)[0] - sample.sharp)
+        errors = sample.inside * (UnrolledVolume(network).on_grid(observation)[1][:, 0] - sample.sharp)
         light = jnp.sum(sample.inside * jnp.abs(sample.sharp - sample.black)) + sample.inside.sum() * observation.noise
         # The squared error hardly notices where faint haze is put, and the flux does.
-        flux = jnp.sqrt((errors.sum() / light) ** 2 + 0.02**2)
-        return 10 * jnp.log10(jnp.sum(errors**2) / sample.inside.sum() + 0.02 * observation.noise) + 4 * flux
+        flux = jnp.sqrt((errors.sum((1, 2, 3)) / light) ** 2 + 0.02**2)
+        squares = jnp.sum(errors**2, (1, 2, 3)) / sample.inside.sum()
+        scores = 10 * jnp.log10(squares + 0.02 * observation.noise) + 4 * flux
+        # Every stage is scored, so that the first few serve by themselves.
+        return 0.8 * scores[-1] + 0.2 * scores.mean()
 
     return jax.vmap(decibels)(samples).mean()

@@ -52,7 +52,7 @@ class _Stage:
 def volume_specimen(rng: Generator, shape: Shape, spacing: float) -> np.ndarray:
     """Bodies, filaments, puncta, tissue or vessels, alone or together, with the brightest parts near 1."""
     stage, makers = _Stage(rng, shape, spacing), (_bodies, _filaments, _puncta, _tissue, _vessels)
-    chosen = rng.choice(5, int(rng.choice([1, 2, 3], p=[0.5, 0.3, 0.2])), p=[0.35, 0.2, 0.17, 0.2, 0.08])
+    chosen = rng.choice(5, int(rng.choice([1, 2, 3], p=[0.5, 0.3, 0.2])), p=[0.33, 0.18, 0.15, 0.2, 0.14])
     parts = [makers[n](stage) for n in chosen]
     scene = np.sum([part / (part.max() + 1e-6) * log_uniform(rng, 0.15, 1) for part in parts], 0, np.float32)
     scene = np.asarray(scene)
@@ -101,8 +101,8 @@ def _filaments(stage: _Stage) -> np.ndarray:
 def _vessels(stage: _Stage) -> np.ndarray:
     """Capillaries, neurites and rods, filled or with only their walls stained."""
     radius = log_uniform(stage.rng, 1, 4)
-    nearness = stage.softened(_curves(stage, int(log_uniform(stage.rng, 1, 6))), radius)
-    inside = np.clip(0.5 + 2 * radius * (nearness / nearness.max() - 0.4), 0, 1)
+    nearness = stage.softened(_curves(stage, int(log_uniform(stage.rng, 1, 10))), radius)
+    inside = np.clip(0.5 + log_uniform(stage.rng, 1.5, 4) * radius * (nearness / nearness.max() - 0.4), 0, 1)
     return inside if stage.rng.random() < 0.5 else inside * (1.05 - inside)
 
 
@@ -110,7 +110,10 @@ def _curves(stage: _Stage, count: int) -> np.ndarray:
     rng, length = stage.rng, 120
     headings = rng.standard_normal((count, 1, 3)) * log_uniform(rng, 0.2, 3) + rng.standard_normal(3)
     headings /= np.linalg.norm(headings, axis=2, keepdims=True)
-    headings = headings + np.cumsum(rng.normal(0, log_uniform(rng, 0.01, 0.15), (count, length, 3)), 1)
+    headings = headings + np.cumsum(rng.normal(0, log_uniform(rng, 0.002, 0.15), (count, length, 3)), 1)
+    if rng.random() < 0.15:
+        # Stress fibres and axons run side by side, and people line the camera up with them.
+        headings[..., rng.integers(1, 3)] += log_uniform(rng, 2, 100)
     # Cells lie flat on their coverslip.
     headings[..., 0] *= log_uniform(rng, 0.15, 1)
     places = stage.anywhere(count)[:, None] + np.cumsum(0.5 * headings / np.linalg.norm(headings, axis=2)[..., None], 1)

@@ -1,5 +1,6 @@
 import functools
 
+import jax
 import numpy as np
 import pytest
 from scipy import special
@@ -65,3 +66,9 @@ def test_resampling_by_three_is_binning_and_keeps_negative_noise():
 def test_bad_resampling_is_refused(value, voxel, message):
     with pytest.raises(ValueError, match=message):
         psf.resampled(np.full((5, 5), value), voxel, (1, 1))
+
+
+def test_a_cleaned_psf_has_lost_its_floor_whether_traced_or_not():
+    kernel = np.pad(psf.disc(2), ((3, 3), (4, 4)))
+    for clean in psf.cleaned, jax.jit(psf.cleaned):
+        np.testing.assert_allclose(clean(7 * kernel + 0.5), kernel, atol=1e-6)
