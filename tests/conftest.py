@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 # The tests spend most of their time compiling, which this halves. Subprocesses inherit it.
-os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1")
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 
 # Every annotation, with its shapes, is checked on every call. NumPy's arrays may stand in for JAX's, as they do in use.
 # The front door and the files are left out: they are given wrong input on purpose, and must answer it themselves.

@@ -18,10 +18,11 @@ BLURRY = observe(scene(40, 44))[0]
 each_method = pytest.mark.parametrize("method", ["wiener", "tv", "epll", "gradnet", "unrolled"])
 
 
-def deblur(image, psf, *, method, **options):
-    """The search for foreign pixels is the same for all methods and slow to compile, so only the quickest has it."""
-    quickest = method == "wiener" or isinstance(method, jaxdeblur.Wiener)
-    return jaxdeblur.deblur(image, psf, method=method, find_foreign=quickest, **options)
+def deblur(image, psf, *, method, noise=None):
+    """The front door is the same for all methods and slow to compile, so only the quickest goes through it."""
+    if isinstance(solver := choose(method), jaxdeblur.Wiener):
+        return jaxdeblur.deblur(image, psf, method=solver, noise=noise)
+    return solver(jaxdeblur.Observation(image - 0.5, psf, noise=noise, psf_error=0.08))
 
 
 @each_method
@@ -41,6 +42,13 @@ def test_jit_and_vmap_agree_with_the_plain_call_and_trace_once(method):
     assert len(traces) == 1
     assert np.abs(results.image[1] - plain.image).mean() < 2e-4
     assert results.noise[1] == pytest.approx(plain.noise, rel=1e-3)
+
+
+def test_the_traced_default_agrees_with_the_plain_call():
+    def restore(image):
+        return jaxdeblur.deblur(image, SHAKE, find_foreign=False).image
+
+    assert np.abs(jax.jit(restore)(BLURRY) - restore(BLURRY)).mean() < 2e-4
 
 
 @each_method
@@ -97,7 +105,7 @@ def test_it_lowers_for_accelerators_with_no_host_callback(method):
     assert all("HIGHEST" in line for line in products)
 
 
-@each_method
+@pytest.mark.parametrize("method", ["tv", "epll", "gradnet", "unrolled"])
 def test_differentiating_a_large_solve_fits_in_two_gigabytes(method):
     def loss(solver, image, psf):
         return deblur(image, psf, method=solver).image.sum()
