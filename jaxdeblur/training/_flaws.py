@@ -84,22 +84,25 @@ def imperfect_guide(rng: Generator, sharp: np.ndarray, stranger: np.ndarray) -> 
     def low_pass(picture: np.ndarray, sigma: float) -> np.ndarray:
         return cv2.GaussianBlur(picture, (0, 0), sigma)
 
+    # A neighbouring frame of a walk is many times truer than a stranger's photo, and all its flaws are less together.
+    flaw = log_uniform(rng, 0.2, 1.5)
     rows, columns = np.mgrid[:side, :side].astype(np.float32)
-    slip = log_uniform(rng, 0.08, 1.0) * np.exp(0.4 * field(2, 5))
+    slip = flaw * log_uniform(rng, 0.15, 0.8) * np.exp(0.5 * field(2, 5))
     guide = cv2.remap(
         sharp, columns + slip * field(2, 9), rows + slip * field(2, 9), cv2.INTER_LANCZOS4, None, cv2.BORDER_WRAP
     )
-    guide = low_pass(guide, log_uniform(rng, 0.25, 1.1))
-    guide = guide + rng.uniform(-0.1, 0.5) * (guide - low_pass(guide, 1))
+    guide = low_pass(guide, 0.2 + flaw**0.5 * log_uniform(rng, 0.1, 0.8))
+    guide = guide + flaw * rng.uniform(-0.1, 0.7) * (guide - low_pass(guide, 1))
     detail, foreign = guide - low_pass(guide, 4), stranger - low_pass(stranger, 4)
     contrast = np.sqrt(np.maximum(low_pass(detail**2, 4), 0))
     texture = foreign * contrast / np.sqrt(np.maximum(low_pass(foreign**2, 4), 0) + 1e-4)
-    guide = guide + log_uniform(rng, 0.05, 0.4) * field(3, 14) * detail + log_uniform(rng, 0.03, 0.6) * texture
-    guide += log_uniform(rng, 0.002, 0.02) * rng.standard_normal(sharp.shape, np.float32)
-    if rng.random() < 0.5:
+    texture *= log_uniform(rng, 0.08, 0.6) * np.exp(0.5 * field(3, 10))
+    guide = guide + flaw * (texture + (log_uniform(rng, 0.08, 0.4) * field(3, 14) - rng.uniform(0, 0.15)) * detail)
+    guide += flaw * log_uniform(rng, 0.002, 0.02) * rng.standard_normal(sharp.shape, np.float32)
+    if rng.random() < 0.35:
         # Something else stands there. Its brightness may have been matched, which leaves only its detail to betray it.
         other = stranger if rng.random() < 0.3 else low_pass(sharp, 4) + foreign * rng.uniform(0.4, 1.2)
-        guide += np.clip(4 * (field(2, 10) - rng.uniform(-1.2, 1.5)), 0, 1) * (other - guide)
-    guide += low_pass(sharp - guide, rng.uniform(6, 14))
+        guide += np.clip(4 * (field(2, 10) - rng.uniform(-0.8, 1.8)), 0, 1) * (other - guide)
+    guide += low_pass(sharp - guide, rng.uniform(5, 12))
     mask = field(2, 4) < rng.uniform(0, 4)
     return np.where(mask, guide, low_pass(sharp, 0.8)), mask

@@ -110,7 +110,7 @@ def draw_sample(rng: Generator, pictures: Sequence[np.ndarray], side: int, chann
     sample = _framed(rng, exposure, flaws.misjudged(rng, psf) if misjudged else psf, kernel.shape)
     # `deblur` allows for a good PSF's errors unless it is told the noise, and for more in a PSF that it estimated.
     psf_error = PSF_ERROR * (log_uniform(rng, 0.9, 4) if misjudged and rng.random() < 0.4 else rng.random() < 0.75)
-    if exposure.guidable and rng.random() < 0.45:
+    if exposure.guidable and rng.random() < 0.55:
         stranger = scenes.photo(rng, pictures, side).mean(-1) + sample.sharp.min()
         guide, guide_mask = flaws.imperfect_guide(
             rng, sample.sharp.mean(-1, dtype=np.float32), stranger.astype(np.float32)
