@@ -10,11 +10,12 @@ import numpy as np
 from PIL import Image
 
 from .. import files
-from ..optics import as_psf
+from ..optics import as_psf, resized
 from ..pipeline import Result
 
 _WIDEST, _PIXELS = 1200, 16e6
 """The longest side of an overview, and about how many pixels all of a batch's overviews may have together."""
+_PSF_VOXELS = 33
 
 
 class Thumbnail(NamedTuple):
@@ -42,6 +43,8 @@ def preview(
     side, after = int(min(_WIDEST, (_PIXELS / count) ** 0.5)), np.asarray(result.image)
     if volume:
         voxel, kernel = picture.stacks[0].optics.voxel, np.asarray(result.psf)
+        # A widefield PSF is as large as the stack, and only its middle shows.
+        kernel = resized(kernel, tuple(min(side, _PSF_VOXELS) for side in kernel.shape))
         tall = float(np.clip(voxel.z / voxel.x, 0.2, 10)) if voxel.z and voxel.x else 1
         above, beside = ([_stretched(np.fmax.reduce(stack, axis)) for stack in (before, after)] for axis in (0, 1))
         comparisons = [_compared("From above", above, side), _compared("From the side", beside, side, tall)]
@@ -50,7 +53,7 @@ def preview(
         shown, kernel = _display(picture, page, before), as_psf(result.psf).mean_kernel()
         comparisons = [_compared("The whole picture", [shown(_reduced(each, side)) for each in (before, after)], side)]
     box = _most_changed(before, after, max(side // 3, 128))
-    crop = _compared("The most changed part, at full size", [shown(before[box]), shown(after[box])], _WIDEST)
+    crop = _compared("A crop at full size", [shown(before[box]), shown(after[box])], _WIDEST)
     psf = _thumbnail(np.sqrt(_reduced(kernel / kernel.max(), 96).clip(0)), lossless=True)
     return Preview([*comparisons, crop._replace(actual_size=True)], psf)
 

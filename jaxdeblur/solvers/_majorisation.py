@@ -40,8 +40,8 @@ class Majorisation(AbstractSolver):
 
     @staticmethod
     def noise_adaptive_tv() -> "Majorisation":
-        """Jin's TV+NA (Eq. 48). The paper gives no strength or σ; these were tuned for shake and 0.4% to 4% noise."""
-        return Majorisation(TotalVariation(2.8, 0.006), noise_rule=AdaptiveNoise(0.09))
+        """Jin's TV+NA (Eq. 48). The paper gives no strength or σ; these were tuned on white and correlated noise."""
+        return Majorisation(TotalVariation(2.8, 0.006), noise_rule=AdaptiveNoise(0.13))
 
     def for_volumes(self) -> "Majorisation | None":
         return self if isinstance(self.prior, AbstractGradientPrior) else None
