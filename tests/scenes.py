@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 import scipy.signal
 from skimage import data
 
@@ -45,3 +46,8 @@ def python(*arguments, check=True, cwd=None, **environment):
     )
     assert not check or result.returncode == 0, result.stderr
     return result
+
+
+def slow_but(quick, cases):
+    """For `parametrize`: only the `quick` cases run by default."""
+    return [case if case in quick else pytest.param(case, marks=pytest.mark.slow) for case in cases]

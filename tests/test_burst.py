@@ -52,6 +52,7 @@ def test_a_burst_beats_each_of_its_frames():
     assert psnr(restored(), SHARP) > alone + 2.5
 
 
+@pytest.mark.slow
 def test_jit_agrees_with_the_plain_call_and_every_frame_has_a_gradient():
     def loss(frames):
         image = jaxdeblur.deblur_burst(frames, PSFS, method="wiener").image
@@ -91,6 +92,7 @@ def test_registration_finds_a_turn_and_a_shift():
     assert matching.Registration(np.linalg.inv(turn) @ found.homography, 1).largest_move((300, 360)) < 0.5
 
 
+@pytest.mark.slow
 def test_without_psfs_a_burst_beats_its_frames():
     kernels = [resized(jaxdeblur.psf.shake(np.random.default_rng(n), 13), (13, 13)) for n in range(3)]
     frames, (sharp, *_) = zip(*(observe(scene(212, 212), k, seed=n) for n, k in enumerate(kernels)), strict=True)
@@ -118,3 +120,15 @@ def test_without_psfs_a_burst_beats_its_frames():
 def test_a_bad_burst_is_refused(frames, options, message):
     with pytest.raises(ValueError, match=message):
         jaxdeblur.deblur_burst(frames, **options)
+
+
+def test_numpy_frames_work_with_traced_psfs():
+    shape = jax.eval_shape(lambda psfs: jaxdeblur.deblur_burst(FRAMES, psfs, method="wiener").image, PSFS).shape
+    assert shape == FRAMES.shape[1:]
+
+
+@pytest.mark.slow
+def test_without_psfs_two_strangers_give_the_first_alone():
+    kernel = resized(jaxdeblur.psf.shake(np.random.default_rng(0), 13), (13, 13))
+    frames = [observe(scene(212, 212, **place), kernel)[0] for place in ({}, {"top": 10, "left": 10})]
+    assert [use.note for use in jaxdeblur.deblur_burst(frames).examples] == ["used", "it is of another scene"]

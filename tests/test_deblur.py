@@ -11,12 +11,12 @@ import jaxdeblur
 from jaxdeblur import PSFGrid, psf
 from jaxdeblur.devices import without_blas_threads
 from jaxdeblur.optics import resized
-from tests.scenes import METHODS, SHAKE, observe, psnr, scene
+from tests.scenes import METHODS, SHAKE, observe, psnr, scene, slow_but
 
 BLURRY, SHARP = observe(scene())
 
 
-@pytest.fixture(params=METHODS)
+@pytest.fixture(params=slow_but(["wiener", "tv", "epll-fast", "unrolled"], METHODS))
 def restore(request):
     return lambda image, kernel=SHAKE, **options: jaxdeblur.deblur(image, kernel, method=request.param, **options).image
 

@@ -218,6 +218,7 @@ def test_a_stack_is_restored_by_its_axes():
     np.testing.assert_allclose(result.image[0, :, 1], run(3 * one.T, mask=ROWS != 9).image, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_the_traced_call_agrees_on_all_of_these():
     plain = functools.partial(jaxdeblur.deblur, method="wiener")
     traced, blurry = jax.jit(jax.vmap(plain)), shot()[1]

@@ -34,12 +34,12 @@ def run(widget, qtbot):
 
 def test_a_region_is_restored_into_a_layer_with_the_same_scale(viewer, qtbot):
     widget = opened(viewer)
-    viewer.add_image(BLURRY, name="photo", scale=(2, 2), translate=(10, 20))
+    viewer.add_image(BLURRY, name="photo", scale=(2, 2), translate=(10, 20), units="um")
     widget.source.value = "a layer"
     run(widget, qtbot)
     assert "another layer" in widget.message.value
     widget.kernel.value = viewer.add_image(SHAKE, name="kernel")
-    widget.region.value = viewer.add_shapes([[[9, 19], [89, 139]]])
+    widget.region.value = viewer.add_shapes(np.array([[[9, 19], [89, 139]]]) / 1000, units="mm")
     run(widget, qtbot)
     restored = viewer.layers["photo deblurred"]
     assert (*restored.scale, *restored.translate) == (2, 2, 10, 20)
@@ -80,3 +80,21 @@ def test_a_picture_without_points_says_so(viewer, qtbot):
     run(widget, qtbot)
     assert "star" in widget.message.value
     assert len(viewer.layers) == 1
+
+
+def test_typed_axes_outlast_a_rename_and_the_voxel_follows_the_scale(viewer):
+    layer, widget = viewer.add_image(np.ones((3, 8, 8))), opened(viewer)
+    widget.axes.value = "TYX"
+    layer.name, layer.scale = "series", (1, 0.2, 0.2)
+    assert (widget.axes.value, widget.voxel.value) == ("TYX", "0.2, 0.2")
+
+
+def test_alpha_is_a_mask_and_comes_back_as_it_was(monkeypatch):
+    picture = np.random.default_rng(0).integers(3, size=(8, 8, 4), dtype=np.uint8)
+
+    def halved(image, psf, *, mask, **_):
+        return jaxdeblur.Result(mask * image / 2, psf, 0, jaxdeblur.Noise(), 0)
+
+    monkeypatch.setattr(_request, "deblur", halved)
+    restored = _request.Request(picture, "YXS", {}, "none", None, None, {}, None).run(print).image
+    np.testing.assert_array_equal(restored, picture * (picture[..., 3:] > 0) * [0.5, 0.5, 0.5, 1])

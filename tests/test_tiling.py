@@ -11,7 +11,7 @@ import jaxdeblur
 from jaxdeblur.devices import compiled_for_few_shapes
 from jaxdeblur.pipeline import _restore
 from jaxdeblur.pipeline._tiling import join_tiles, plan_tiles
-from tests.scenes import SHAKE, motorcycle, psnr, python, scene
+from tests.scenes import SHAKE, motorcycle, psnr, python, scene, slow_but
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -44,7 +44,7 @@ def test_mixed_sizes_share_a_few_shapes():
     assert len({(plan[0].rows.length, plan[0].columns.length) for plan in plans}) <= 5
 
 
-@pytest.mark.parametrize("case", ["plain", "example", "grid", "traced"])
+@pytest.mark.parametrize("case", slow_but(["plain", "grid"], ["plain", "example", "grid", "traced"]))
 def test_tiled_equals_untiled(case, monkeypatch):
     sharp, psf, options = scene(260, 260, top=120, left=240), SHAKE, {}
     if case == "grid":
@@ -92,6 +92,7 @@ def test_tiles_keep_the_callers_precision(x64):
     assert np.corrcoef(restored.ravel(), picture.ravel())[0, 1] > 0.3
 
 
+@pytest.mark.slow
 def test_several_devices_give_the_results_of_one(tmp_path):
     for count in "12":
         python("-c", SPREAD, tmp_path / count, cwd=Path(__file__).parents[1], JAX_NUM_CPU_DEVICES=count)

@@ -11,11 +11,13 @@ import pytest
 
 import jaxdeblur
 from jaxdeblur.pipeline import choose
-from tests.scenes import SHAKE, observe, python, scene
+from tests.scenes import SHAKE, observe, python, scene, slow_but
 
 BLURRY = observe(scene(40, 44))[0]
 # Without examples, local-epll is epll. The other two differ from epll and tv only in their settings.
-each_method = pytest.mark.parametrize("method", ["wiener", "tv", "epll", "gradnet", "unrolled"])
+each_method = pytest.mark.parametrize(
+    "method", slow_but(["wiener", "unrolled"], ["wiener", "tv", "epll", "gradnet", "unrolled"])
+)
 
 
 def deblur(image, psf, *, method, noise=None):
@@ -41,7 +43,7 @@ def test_jit_and_vmap_agree_with_the_plain_call_and_trace_once(method):
     plain = deblur(images[1], psfs[1], method=method)
     assert len(traces) == 1
     assert np.abs(results.image[1] - plain.image).mean() < 2e-4
-    assert results.noise[1] == pytest.approx(plain.noise, rel=1e-3)
+    assert results.noise[1] == pytest.approx(float(plain.noise), rel=1e-3)
 
 
 def test_the_traced_default_agrees_with_the_plain_call():
@@ -84,6 +86,7 @@ def test_float64_gradients_match_finite_differences_and_stay_finite_after_an_upd
 
 
 @each_method
+@pytest.mark.slow
 def test_vmap_of_grad_is_finite_in_float32_with_the_noise_estimated(method):
     def loss(image, psf):
         return jnp.sum(deblur(image, psf, method=method).image ** 2)
@@ -106,6 +109,7 @@ def test_it_lowers_for_accelerators_with_no_host_callback(method):
 
 
 @pytest.mark.parametrize("method", ["tv", "epll", "gradnet", "unrolled"])
+@pytest.mark.slow
 def test_differentiating_a_large_solve_fits_in_two_gigabytes(method):
     def loss(solver, image, psf):
         return deblur(image, psf, method=solver).image.sum()

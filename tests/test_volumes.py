@@ -78,6 +78,22 @@ def test_a_psf_between_two_planes_gets_a_note():
         assert len(jaxdeblur.deblur(stack, psf, axes="ZYX", method="wiener").notes) == count
 
 
+def test_each_channel_may_have_its_noise_and_a_network_for_pictures_is_refused():
+    stack, kernel = np.random.default_rng(0).random((2, 8, 16, 16)), np.ones((3, 3, 3))
+    result = jaxdeblur.deblur(stack, kernel, axes="CZYX", noise=[0.1, 0.2], method="wiener")
+    assert result.noise == pytest.approx([0.1, 0.2])
+    own = jaxdeblur.Unrolled(jax.tree.map(lambda leaf: 2 * leaf, jaxdeblur.Unrolled().network))
+    with pytest.raises(ValueError, match="only in 2-D"):
+        jaxdeblur.deblur(stack[0], kernel, axes="ZYX", method=own)
+
+
+def test_richardson_lucy_prints_no_lattice_under_a_narrow_psf():
+    rng, kernel = np.random.default_rng(0), jaxdeblur.psf.gaussian(0.25)
+    light = 1000 + 9000 * rng.random((64, 64))
+    restored = jaxdeblur.deblur(light, kernel, noise=1.0, method="richardson-lucy", find_foreign=False).image
+    assert np.abs(restored / light - 1).max() < 0.05
+
+
 def test_a_plain_specimen_stays_plain():
     counts, truth = stack(plain=True)
     inside = ndimage.binary_erosion(truth == truth.max(), iterations=2)
@@ -167,6 +183,7 @@ def test_tiles_cover_any_volume_with_weights_that_sum_to_one(seed, monkeypatch):
     np.testing.assert_allclose(total, 1, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_traced_call_agrees_with_the_plain_one_and_has_a_gradient():
     volumes = np.stack([stack()[0], stack(plain=True)[0]])[:, 6:14, 10:42, 10:42]
 

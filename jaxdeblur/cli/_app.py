@@ -113,9 +113,7 @@ def deblur(
         )
 
         if report is not None:
-            report = _options.checked_report(
-                report, plan.folder, force or skip_existing, share.process, share.processes
-            )
+            report = _options.checked_report(report, plan.folder, share, force=force, resume=skip_existing)
 
         def set_up() -> _restoring.Settings:
             _runtime.start(share)

@@ -48,7 +48,8 @@ def restore_burst(
         progress=lambda done, total: advance(done / total),
     )
     result = in_units(result, unit)
-    settings.show(front.page, front.values, result, False)
+    used = next(use.index for use in result.examples if use.coverage)
+    settings.show(front.page, frames[used] * unit, dataclasses.replace(result, psf=result.psf[used]), False)
     findings = findings_of(result, paths, estimated=settings.psf is None, volume=False)
     # The frames' records name their files, which says more than the notes' numbers.
     notes = [note for note in findings["notes"] if not note.startswith("Frame ")]

@@ -49,6 +49,10 @@ def summary(planes: Sequence[dict[str, Any]]) -> dict[str, Any]:
     return first | {"verdict": verdict, "notes": [*first["notes"], *notes], "planes": list(planes)}
 
 
+def outcome_of(record: dict[str, Any]) -> str:
+    return record.get("verdict", "restored") if record["status"] == "done" else record["status"]
+
+
 def describe(record: dict[str, Any]) -> Iterator[str]:
     """A finished job's record as lines for a person."""
     first, *rest = facts(record)

@@ -1,10 +1,13 @@
 """The options' text, checked and turned into values."""
 
+import itertools
 import re
 from pathlib import Path
 from typing import Any
 
+from .. import files
 from ..sensor import Noise, Response
+from ._runtime import Share
 
 
 def parse_noise(
@@ -41,12 +44,18 @@ def check_replaceable(path: Path, force: bool) -> None:
         raise ValueError(f"{path}: it exists; pass --force to replace it")
 
 
-def checked_report(path: Path, outputs: Path | None, replace: bool, process: int, processes: int) -> Path:
+def checked_report(path: Path, outputs: Path | None, share: Share, *, force: bool, resume: bool) -> Path:
     """Where this process writes its page. The folder of the `outputs` is yet to be made."""
     if path.suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"--report {path}: name an .html file")
-    if not (path.parent.is_dir() or (outputs is not None and outputs.resolve() == path.parent.resolve())):
+    if path.parent.is_dir():
+        files.check_folder(path)
+    elif outputs is None or not outputs.resolve().is_relative_to(path.parent.resolve()):
         raise ValueError(f"--report {path}: there is no folder {path.parent}")
-    path = path.with_stem(f"{path.stem}-{process}") if processes > 1 else path
-    check_replaceable(path, replace)
+    path = path.with_stem(f"{path.stem}-{share.process}") if share.processes > 1 else path
+    if resume and path.exists():
+        # The earlier page has the only previews of the pictures that are now skipped.
+        names = (path.with_stem(f"{path.stem}-part{n}") for n in itertools.count(2))
+        return next(name for name in names if not name.exists())
+    check_replaceable(path, force)
     return path

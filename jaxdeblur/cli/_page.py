@@ -9,17 +9,14 @@ import jinja2
 
 from .._version import __version__
 from ..storage import replacing
-from ._findings import facts
+from ._findings import facts, outcome_of
 
 
 def write_page(path: Path, records: Sequence[dict[str, Any]]) -> None:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("jaxdeblur.cli", "."), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
-    entries = [
-        record | {"outcome": record["verdict"] if record["status"] == "done" else record["status"]}
-        for record in records
-    ]
+    entries = [record | {"outcome": outcome_of(record)} for record in records]
     counts = collections.Counter(entry["outcome"] for entry in entries)
     page = environment.get_template("report.html").render(
         entries=entries, counts=counts, facts=facts, version=__version__

@@ -68,7 +68,7 @@ def _compared(title: str, pair: list[np.ndarray], side: int, tall: float = 1) ->
 def _display(picture: files.Picture, page: files.Page, values: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
     """One mapping to levels from 0 to 1 for before and after, so that only the restoration differs."""
     if page.cmyk:
-        return lambda inks: (1 - inks[..., :3] / page.white) * (1 - inks[..., 3:] / page.white)
+        return lambda inks: files.inks_to_rgb(inks / page.white, None)
     if picture.encoded and not page.mosaic:
         return lambda levels: levels / page.white
     return lambda levels: _stretched(levels, values)
@@ -77,8 +77,11 @@ def _display(picture: files.Picture, page: files.Page, values: np.ndarray) -> Ca
 def _stretched(values: np.ndarray, like: np.ndarray | None = None) -> np.ndarray:
     """Linear light, between the percentiles of `like`, or else its own: a stack's peaks rise many times."""
     like = values if like is None else like
-    sample = like.flat[:: like.size // 100_000 | 1].astype(np.float64)
-    low, high = np.quantile(sample[np.isfinite(sample)], [0.005, 0.999]) if np.isfinite(sample).any() else (0, 1)
+    sample = like[:: len(like) // 200 + 1, :: like.shape[1] // 200 + 1].astype(np.float64)
+    sample = sample[np.isfinite(sample)]
+    # Margins without data are often at one value, far below the rest.
+    sample = sample[sample > sample.min(initial=np.inf)]
+    low, high = np.quantile(sample, [0.005, 0.999]) if sample.size else (0, 1)
     return np.clip((values - low) / (high - low or 1), 0, 1) ** (1 / 1.6)
 
 

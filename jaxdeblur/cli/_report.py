@@ -12,7 +12,7 @@ import numpy as np
 from .. import files
 from ..pipeline import Result
 from ._errors import explain
-from ._findings import describe
+from ._findings import describe, outcome_of
 from ._plan import Job, Plan
 from ._terminal import say
 
@@ -49,7 +49,12 @@ class BatchReport:
         if self._page is not None and job not in self._previews:
             from ._previews import preview
 
-            self._previews[job] = preview(picture, page, values, result, volume, len(self._records))
+            try:
+                self._previews[job] = preview(picture, page, values, result, volume, len(self._records))
+            # The restoration is worth more than its preview.
+            except Exception as error:
+                self._previews[job] = None
+                say(f"{job.source}: it has no preview in the report: {explain(error)}")
 
     def fail(self, job: Job, error: BaseException) -> None:
         message = explain(error)
@@ -86,7 +91,7 @@ class BatchReport:
     def _summary(self) -> Iterator[str]:
         outcomes: dict[str, list[str]] = {name: [] for name in _ALWAYS_COUNTED}
         for record in self._records.values():
-            outcome = record.get("verdict", "restored") if record["status"] == "done" else record["status"]
+            outcome = outcome_of(record)
             outcomes.setdefault(outcome, []).append(record["input"])
         # A lone file has had its line already, and a command that fails says one line only.
         lone = len(self._records) == 1 and not self._plan.left_out and len(outcomes) == len(_ALWAYS_COUNTED)

@@ -56,6 +56,8 @@ class Settings:
     depth: files.Depth | None
     axes: str | None = None
     microscope: Microscope = dataclasses.field(default_factory=Microscope)
+    volume_solver: AbstractSolver | None = None
+    """If volumes get another than the `solver`'s own."""
     show: Callable[[files.Page, np.ndarray, Result, bool], None] = lambda *_: None
     """Is told of each page or volume: its values, their restoration, and whether they are a volume."""
 
@@ -83,11 +85,10 @@ class Settings:
                 raise ValueError("--iterations is for --method richardson-lucy")
             solver = solvers.RichardsonLucy(iterations=iterations)
         if stages is not None:
-            if not isinstance(
-                deep := isinstance(solver, AbstractSolver) and solver.for_volumes(), solvers.UnrolledVolume
-            ):
+            whole = solver.for_volumes() if isinstance(solver, AbstractSolver) else None
+            if not isinstance(whole, solvers.UnrolledVolume):
                 raise ValueError("--stages is for the default method on stacks")
-            solver = solvers.UnrolledVolume(deep.network, stages=stages)
+            rest["volume_solver"] = solvers.UnrolledVolume(whole.network, stages=stages)
         if rest["axes"] is not None:
             files.parse_axes(rest["axes"])
         if psfs and (rest["kind"] or isinstance(solver, DirectNetwork)):
@@ -118,9 +119,12 @@ class Settings:
         if sum(piece.volume for piece in pieces) > 1:
             return_freed_arrays()
 
+        left = []
+
         def restore_piece(number: int) -> dict[str, Any]:
             piece, restore = pieces[number], self._restore_volume if pieces[number].volume else self._restore_plane
             pages, found = restore(picture, piece, lambda done, total: advance((number + done / total) / count))
+            left.extend([number] * found.pop("untouched", False))
             for place, page in zip(piece.pages, pages, strict=True):
                 spool.put(place, page)
             advance((number + 1) / count)
@@ -130,7 +134,7 @@ class Settings:
         small = count > 1 and picture.pages[0].pixels.size < 1e6 and not any(piece.volume for piece in pieces)
         findings = summary(list((overlapped if small else map)(restore_piece, range(count))))
         findings["notes"] = [*notes, *findings["notes"]]
-        unchanged = findings["verdict"] == "unchanged"
+        unchanged = findings["verdict"] == "unchanged" or len(left) == count
         history = None if unchanged else history_line("Deblurred", f"method {type(self.solver).__name__}")
         return dataclasses.replace(picture, pages=spool.pages(), unchanged=unchanged, history=history), findings
 
@@ -152,8 +156,11 @@ class Settings:
         channels = "independent" if page.mosaic else self.channels or ("independent" if picture.independent else None)
         result = self._deblur(picture, page, values, psf, mask=mask, channels=channels, progress=progress)
         image, found = np.asarray(result.image), findings_of(result, self.examples, **flags)
-        image = _mosaics.joined(image, page.pixels.shape) if page.mosaic else image
-        return [page if found["verdict"] == "unchanged" else view.page_with(image)], found
+        # A doubtful photo may have been left alone too, and writing it again would only compress it once more.
+        doubtful = found["verdict"] == "doubtful"
+        if found["verdict"] == "unchanged" or (doubtful and np.allclose(image, values, 1e-6, 0, equal_nan=True)):
+            return [page], found | {"untouched": True}
+        return [view.page_with(_mosaics.joined(image, page.pixels.shape) if page.mosaic else image)], found
 
     def _restore_volume(
         self, picture: files.Picture, piece: Piece, progress: Progress
@@ -191,7 +198,7 @@ class Settings:
             values if unit == 1 else values / unit,
             psf,
             examples=ExampleFiles(self.examples, inks=page.cmyk),
-            method=self.solver,
+            method=self.volume_solver if "axes" in rest and self.volume_solver else self.solver,
             noise=noise,
             saturation=saturation,
             psf_error=self.psf_error,

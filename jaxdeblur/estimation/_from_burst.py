@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from ..inverse import Merged, merge
+from ..matching import convolved
 from ..solvers import AbstractSolver
 from ._kernel_fit import Fit
 from ._kernels import pruned
@@ -41,7 +41,7 @@ class BurstFit(NamedTuple):
         kernels, misfits = [], []
         for frame, weight, kernel, before in zip(frames, weights, self.kernels, self.misfits, strict=True):
             kernels.append(pruned(fit_to_sharp(frame, sharp, weight, kernel, fit)))
-            residual = (frame - cv2.filter2D(sharp, -1, kernels[-1][::-1, ::-1].copy()))[inner]
+            residual = (frame - convolved(sharp, kernels[-1]))[inner]
             counted = np.isfinite(residual) * weight[inner]
             misfits.append((np.nansum(counted * residual**2) + 100 * before) / (counted.sum() + 100))
         return BurstFit(

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from .. import matching
+from ..matching import convolved
 from ..solvers import AbstractSolver
 from ._kernel_fit import Fit
 from ._kernels import rescaled
@@ -52,11 +53,11 @@ def _agreement(
     window: np.ndarray, sharp: np.ndarray, kernel: np.ndarray, covered: np.ndarray
 ) -> tuple[np.ndarray, float]:
     """Each pixel's weight, low where the blurred example disagrees, and the share of edges explained."""
-    covered = cv2.filter2D((covered & np.isfinite(window)).astype(np.float32), -1, kernel[::-1, ::-1].copy()) > 0.9
+    covered = convolved((covered & np.isfinite(window)).astype(np.float32), kernel) > 0.9
     covered &= np.isfinite(window)
     if not covered.any():
         return np.zeros_like(window), 0.0
-    residual = np.nan_to_num(window - cv2.filter2D(sharp, -1, kernel[::-1, ::-1].copy()))
+    residual = np.nan_to_num(window - convolved(sharp, kernel))
     error = matching.smoothed(residual**2, 3.0)
     trust = covered / (1 + error / (2 * np.median(error[covered]) + 1e-9))
 

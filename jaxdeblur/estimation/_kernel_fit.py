@@ -62,8 +62,10 @@ def fit_kernel(
     small = side, side
     penalty = area * (fit.ridge + fit.smoothness * gradient_power(small, power.dtype))
     nearby = _neighbourhood(kernel)
-    toll = fit.significance * jnp.sqrt(jnp.mean(unexplained**2)) / (1 + nearby / (0.023 * jnp.sum(nearby * kernel)))
-    fitted = _non_negative_solve(transfer(lags(power), small).real + penalty, correlation - toll, kernel, steps)
+    threshold = (
+        fit.significance * jnp.sqrt(jnp.mean(unexplained**2)) / (1 + nearby / (0.023 * jnp.sum(nearby * kernel)))
+    )
+    fitted = _non_negative_solve(transfer(lags(power), small).real + penalty, correlation - threshold, kernel, steps)
     fitted = jnp.where(_neighbourhood(fitted) > 1e-3 * min(31 / size, 1), fitted, 0)
     return jnp.where(fitted.sum() > 1e-3, fitted / (fitted.sum() + 1e-12), kernel)
 

@@ -58,7 +58,7 @@ class Photo:
         return self if glare.mean() > 0.6 else Photo(np.where(glare, np.nan, self.pixels), self.noise)
 
     def best_place(self, side: float) -> Place:
-        """The centre of the window that has the boldest steps in every direction."""
+        """The centre of the window that has the strongest steps in every direction."""
         factor = max(side / 96, 1)
         small = self.reduced(factor).pixels
         across, down = (np.nan_to_num(cv2.Sobel(small, -1, n, 1 - n)) for n in (1, 0))

@@ -24,7 +24,7 @@ _MOST_STEPS = 11
 _ROUNDS, _LATE_ROUNDS = 10, 5
 """Past the usual level the kernel only gains detail, and a round costs as much as a whole level before it."""
 _FIRST_COST, _LAST_COST = 8e-3, 8e-4
-"""λ, the cost of an edge: high at first, so that only the boldest edges steer the kernel."""
+"""λ, the cost of an edge: high at first, so that only the strongest edges steer the kernel."""
 _TO_EDGES = Fit(ridge=24.0, smoothness=3.5, uncertainty=0.07)
 _REFINEMENTS, _LATE_REFINEMENTS = 2, 1
 _TO_RESTORATION = Fit(ridge=4.0, smoothness=1.0, significance=1.5, whitening=0.4, uncertainty=0.2)
@@ -63,7 +63,7 @@ def settle(photo: Photo, psf: np.ndarray, centre: Place | None = None) -> Level:
     factor = max(needed / width, 1)
     view = photo.reduced(factor)
     window = view.window(view.best_place(side) if centre is None else (centre[0] / factor, centre[1] / factor), side)
-    # Only bold edges can pull the kernel far, so it goes through some of the higher costs again.
+    # Only strong edges can pull the kernel far, so it goes through some of the higher costs again.
     costs = np.geomspace(_FIRST_COST / (3 if centre is None else 1), _LAST_COST, _LATE_ROUNDS)
     kernel, _ = _alternate(window, view.noise, rescaled(psf, 1 / factor, width), costs, recentre=centre is None)
     return Level(pruned(kernel), window, view.noise, factor)
@@ -131,7 +131,7 @@ def vary_over_frame(photo: Photo, kernel: np.ndarray, shape: tuple[int, int]) ->
     for cell in np.ndindex(shape):
         row, column = (np.array(cell) + 0.5) / shape * view.pixels.shape
         window = view.window((row, column), side)
-        # Only bold edges can pull the kernel far, so each cell goes through the higher costs again. Cells are never
+        # Only strong edges can pull the kernel far, so each cell goes through the higher costs again. Cells are never
         # centred on their own: that would tear the picture.
         own, _ = _alternate(window, view.noise, start, np.geomspace(_FIRST_COST, _LAST_COST, _ROUNDS), recentre=False)
         (own, after), (_, before) = (_alternate(window, view.noise, k, settled, recentre=False) for k in (own, start))

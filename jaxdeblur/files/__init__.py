@@ -8,6 +8,7 @@ from ._folders import discard_unfinished
 from ._formats import READABLE, WRITABLE, is_folder, list_pictures, output_name, suffix_of
 from ._pages import like
 from ._picture import Page, Picture, full_scale
+from ._profiles import inks_to_rgb
 from ._psf_files import TEXT, PSFFile, check_psf_format, read_psf, same_size, write_psf
 from ._reading import read_picture
 from ._series import MEDIA, UNNAMED, Channel, Optics, Series, Voxel
@@ -37,6 +38,7 @@ __all__ = [
     "discard_unfinished",
     "from_linear",
     "full_scale",
+    "inks_to_rgb",
     "is_folder",
     "like",
     "list_pictures",

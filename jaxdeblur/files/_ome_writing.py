@@ -1,6 +1,7 @@
 """OME-XML for a picture that came without it."""
 
 import dataclasses
+import re
 from collections.abc import Iterator
 from typing import Any
 from xml.etree.ElementTree import Element, SubElement, tostring
@@ -93,3 +94,9 @@ def _add(parent: Element, tag: str, **attributes: Any) -> Element:
         key: "".join(filter(str.isprintable, str(value))) for key, value in attributes.items() if value is not None
     }
     return SubElement(parent, tag, texts)
+
+
+def retyped(xml: bytes, dtype: np.dtype) -> bytes:
+    """OME-XML for pixels of `dtype`, with all else as it was."""
+    new = re.sub(rb'(Pixels\s(?:[^>]*?\s)?(?:Pixel)?Type=")\w+', rb"\g<1>" + ome_type(dtype).encode(), xml)
+    return new if new == xml else re.sub(rb'\sSignificantBits="\d+"', b"", new)

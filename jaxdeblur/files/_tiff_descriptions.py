@@ -8,8 +8,8 @@ import numpy as np
 
 from . import _tiff_layout as tiff
 from ._directories import Directory, text_tag
-from ._ome_writing import ome_type
-from ._picture import Page
+from ._ome_writing import retyped
+from ._picture import Page, full_scale
 from ._tiff_layout import Image, TiffLayout
 
 _IMAGEJ_METADATA = 50839
@@ -21,12 +21,8 @@ def true_descriptions(layout: TiffLayout, image: Image, page: Page, name: str) -
     if b"<OME" in text or b":OME" in text:
         old, new = (b'FileName="%s"' % html.escape(n).encode(errors="replace") for n in (layout.name, name))
         text = text.replace(old, new)
-        if page.dtype != image.dtype:
-            kind = ome_type(page.dtype).encode()
-            text = re.sub(rb'(Pixels\s(?:[^>]*?\s)?(?:Pixel)?Type=")\w+', rb"\g<1>" + kind, text)
-            text = re.sub(rb'\sSignificantBits="\d+"', b"", text)
-    old_white = np.iinfo(image.dtype).max if image.dtype.kind in "iu" else 1.0
-    if layout.imagej and page.dtype != image.dtype and (gain := page.white / old_white) != 1:
+        text = text if page.dtype == image.dtype else retyped(text, page.dtype)
+    if layout.imagej and page.dtype != image.dtype and (gain := page.white / full_scale(image.dtype)) != 1:
         text = re.sub(rb"(?m)^(min|max)=(.+)", lambda m: b"%s=%r" % (m[1], float(m[2]) * gain), text)
         changed = _scaled_ranges(image.tags, gain, layout.order)
     return changed | {tiff.DESCRIPTION: text_tag(text)}

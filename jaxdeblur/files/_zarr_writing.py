@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ._folders import check_wanted
-from ._ome_writing import ome_images, ome_type, ome_xml
+from ._ome_writing import ome_images, ome_xml, retyped
 from ._pages import like
 from ._picture import Picture
 from ._series import Series
@@ -103,9 +103,7 @@ def _make_true(folder: Path, dtype: np.dtype) -> None:
     import zarr
 
     if (xml := folder / OME_XML).is_file():
-        kind, text = ome_type(dtype).encode(), xml.read_bytes()
-        new = re.sub(rb'(Pixels\s(?:[^>]*?\s)?Type=")\w+', rb"\g<1>" + kind, text)
-        xml.write_bytes(new if new == text else re.sub(rb'\sSignificantBits="\d+"', b"", new))
+        xml.write_bytes(retyped(xml.read_bytes(), dtype))
     root = folder / "zarr.json"
     if (folder / ".zmetadata").exists() or (root.exists() and re.search(rb'"kind":\s*"inline"', root.read_bytes())):
         zarr.consolidate_metadata(folder)

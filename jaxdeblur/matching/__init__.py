@@ -1,12 +1,13 @@
 """From example pictures to local priors and aligned guides. This runs on the host, in OpenCV."""
 
 from ._crops import CropIndex, Neighbours, learn_local_priors
-from ._geometry import Placement, locate, shortlist
+from ._geometry import OVERVIEW, Placement, locate, shortlist
 from ._guides import Alignment, align, blend
-from ._pictures import brightness, enlargement, normalised, shrunk, smoothed
+from ._pictures import brightness, convolved, enlargement, normalised, shrunk, smoothed
 from ._registration import Registration, register, warped
 
 __all__ = [
+    "OVERVIEW",
     "Alignment",
     "CropIndex",
     "Neighbours",
@@ -15,6 +16,7 @@ __all__ = [
     "align",
     "blend",
     "brightness",
+    "convolved",
     "enlargement",
     "learn_local_priors",
     "locate",

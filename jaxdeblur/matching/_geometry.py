@@ -8,7 +8,7 @@ import numpy as np
 
 from ._pictures import brightness, normalised, shrunk
 
-_THUMBNAIL, _OVERVIEW = 400, 1100
+_THUMBNAIL, OVERVIEW = 400, 1100
 _FEWEST_INLIERS = 10
 _MOST_PLANES = 3
 
@@ -54,12 +54,12 @@ def shortlist(overview: np.ndarray, examples: Iterable[np.ndarray], keep: int) -
 
 def locate(overview: np.ndarray, to_photo: np.ndarray, examples: Iterable[np.ndarray]) -> list[Placement]:
     """Place each example. `overview` is a rough restoration, and `to_photo` maps its pixels to the photo's."""
-    photo = _features(overview, _OVERVIEW, 3000)
+    photo = _features(overview, OVERVIEW, 3000)
     placements = []
     for example in examples:
-        pairs = _matches(photo, _features(example, _OVERVIEW, 4000))
+        pairs = _matches(photo, _features(example, OVERVIEW, 4000))
         pairs[:, 0, :3] = pairs[:, 0, :3] * to_photo[[0, 1, 0], [0, 1, 0]] + [*to_photo[:2, 2], 0]
-        tolerance = 2.5 * max(max(example.shape[:2]) / _OVERVIEW, 1)
+        tolerance = 2.5 * max(max(example.shape[:2]) / OVERVIEW, 1)
         placements.append(Placement(_planes(pairs, tolerance), pairs[_coherent(pairs)]))
     return placements
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..priors import Guide
 from ._geometry import Placement, local_maps
-from ._pictures import contrast_bytes, smoothed
+from ._pictures import contrast_bytes, convolved, smoothed
 
 _CELL = 16
 _TONE_WINDOW = 8.0
@@ -161,5 +161,5 @@ def _in_tones_of(first: np.ndarray, image: np.ndarray, inside: np.ndarray) -> np
 def _local_error(image: np.ndarray, photo: np.ndarray, psf: np.ndarray) -> np.ndarray:
     """The mean square misfit among the photo's pixels that each pixel of `image` sheds light on."""
     seen = np.isfinite(photo)
-    misfit = np.where(seen, photo - cv2.filter2D(image, -1, psf[::-1, ::-1].copy()), 0)
+    misfit = np.where(seen, photo - convolved(image, psf), 0)
     return np.maximum(smoothed(cv2.filter2D(misfit**2, -1, psf), 6.0), 0)

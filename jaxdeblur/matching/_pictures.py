@@ -31,6 +31,11 @@ def smoothed(picture: np.ndarray, sigma: float) -> np.ndarray:
     return cv2.blur(cv2.blur(picture, box), box)
 
 
+def convolved(picture: np.ndarray, kernel: np.ndarray) -> np.ndarray:
+    """Of the same size. OpenCV's own filter correlates."""
+    return cv2.filter2D(picture, -1, kernel[::-1, ::-1].copy())
+
+
 def shrunk(picture: np.ndarray, longest: float) -> tuple[np.ndarray, np.ndarray]:
     """The picture in float32, no longer than `longest`, and the 3×3 map from its (x, y) to the original's."""
     height, width = picture.shape[:2]

@@ -89,6 +89,6 @@ def _corners(shape: tuple[int, ...]) -> np.ndarray:
 
 
 def _detail(picture: np.ndarray) -> np.ndarray:
-    """With bold edges capped, so that one thing that moved cannot outweigh the scene."""
+    """With strong edges capped, so that one thing that moved cannot outweigh the scene."""
     detail = smoothed(picture, 1.0) - smoothed(picture, 8.0)
     return np.tanh(detail / (2 * np.quantile(np.abs(detail), 0.7) + 1e-6)).astype(np.float32)

@@ -28,7 +28,10 @@ class Request:
 
     def run(self, progress: Callable[[int, int], None]) -> Result:
         image = np.asarray(self.data)
-        return deblur(image, self._psf(image), axes=self.axes, region=self.region, progress=progress)
+        image, alpha = np.split(image, [3], -1) if self.axes[-1] == "S" else (image, image[..., :0])
+        mask = np.broadcast_to(alpha > 0, image.shape) if alpha.size and not alpha.all() else None
+        result = deblur(image, self._psf(image), mask=mask, axes=self.axes, region=self.region, progress=progress)
+        return dataclasses.replace(result, image=np.concatenate([result.image, alpha], -1)) if alpha.size else result
 
     def _psf(self, image: np.ndarray) -> Any:
         if self.source == NONE:

@@ -29,6 +29,7 @@ class _Relay(QObject):
 class DeblurWidget(widgets.Container):
     def __init__(self, napari_viewer: Viewer) -> None:
         self._viewer, self._cancelled, self._relay = napari_viewer, threading.Event(), _Relay()
+        self._described: Image | None = None
         self.layer = widgets.ComboBox(label="Layer", choices=lambda _: self._layers(Image))
         self.axes = widgets.LineEdit(label="Axes", tooltip="A letter for each axis: ZYX is a volume, TYX a series.")
         self.source = widgets.ComboBox(label="PSF", choices=SOURCES, value=NONE, tooltip="With none, it is estimated.")
@@ -58,12 +59,20 @@ class DeblurWidget(widgets.Container):
         return [(layer.name, layer) for layer in self._viewer.layers if isinstance(layer, kind)]
 
     def _read_layer(self) -> None:
-        if (layer := self.layer.value) is not None:
+        """The list of layers also reports a change when one is renamed, and what the user typed must outlast that."""
+        if (layer := self.layer.value) is not None and layer is not self._described:
+            self._described = layer
+            for event in layer.events.scale, layer.events.units:
+                event.connect(self._read_voxel)
             labels = "".join(str(label)[:1] for label in layer.axis_labels).upper()
             named = labels.isalpha() and {"Y", "X"} <= set(labels)
             self.axes.value = (labels if named else "QTCZYX"[-layer.ndim :]) + "S" * layer.rgb
+            self._read_voxel()
+
+    def _read_voxel(self) -> None:
+        if (layer := self.layer.value) is not None and len(self.axes.value) >= layer.ndim:
             sizes = _micrometres(layer)
-            letters = [letter for letter in "ZYX" if letter in self.axes.value]
+            letters = [letter for letter in "ZYX" if letter in self.axes.value[: layer.ndim]]
             self.voxel.value = (
                 "" if sizes is None else ", ".join(f"{sizes[self.axes.value.index(n)]:g}" for n in letters)
             )
@@ -152,16 +161,23 @@ def _finest(layer: Image) -> Any:
 
 def _micrometres(layer: Image) -> tuple[float, ...] | None:
     """The layer's scale, if it has one. One without units is taken to be in micrometres."""
-    factors = [(1 * unit).m_as("um") if unit.is_compatible_with("um") else 1 for unit in layer.units]
-    sizes = tuple(float(abs(size) * factor) for size, factor in zip(layer.scale, factors, strict=True))
+    sizes = tuple(np.abs(layer.scale * _to_micrometres(layer)).tolist())
     return None if set(sizes) == {1} else sizes
+
+
+def _to_micrometres(layer: Image | Shapes, otherwise: Any = 1.0) -> np.ndarray:
+    factors = [(1 * unit).m_as("um") if unit.is_compatible_with("um") else np.nan for unit in layer.units]
+    return np.where(np.isnan(factors), otherwise, factors)
 
 
 def _box(shapes: Shapes, layer: Image, axes: str) -> tuple[slice, slice]:
     """The rows and columns that hold the last shape that was drawn."""
     if not len(shapes.data):
         raise ValueError(f"draw a rectangle in {shapes.name} first")
-    world = [np.r_[np.zeros(layer.ndim), shapes.data_to_world(corner)][-layer.ndim :] for corner in shapes.data[-1]]
-    corners = np.array([layer.world_to_data(place) for place in world]) + 0.5
+    shared = min(layer.ndim, shapes.ndim)
+    # Shapes without units are in the picture's.
+    factors = np.nan_to_num(_to_micrometres(shapes, np.nan)[-shared:] / _to_micrometres(layer)[-shared:], nan=1)
+    world = [np.multiply(shapes.data_to_world(corner)[-shared:], factors) for corner in shapes.data[-1]]
+    corners = np.array([layer.world_to_data(np.pad(place, (layer.ndim - shared, 0))) for place in world]) + 0.5
     rows, columns = (corners[:, axes.index(letter)].round().astype(int).clip(0) for letter in "YX")
     return slice(rows.min(), rows.max()), slice(columns.min(), columns.max())

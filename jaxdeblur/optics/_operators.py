@@ -144,17 +144,23 @@ class VaryingBlur(AbstractBlur):
         return jax.lax.scan(add, zero, (self.spectra, self.row_windows, self.column_windows))[0]
 
     def solve(self, data: Measurements, mean: Array, penalty: Array, start: Array, iterations: int) -> DataStep:
-        """Preconditioned conjugate gradients on x. A bound counts as a measurement where `start` breaks it."""
-        residual, weight = self(start) - data.pixels, data.weight
-        if data.bound is not None:
-            weight = jnp.where(data.bound * residual < 0, 1, weight)
-        # The mean spectrum is wrong where a local kernel has a zero, and at the frame's edge; trust it only so far.
-        inverse = 1 / (self.power + penalty + 1e-3)
-        planes = conjugate_gradients(
-            lambda step: self.adjoint(weight * self(step)) + apply_filter(step, penalty),
-            lambda residual: apply_filter(residual, inverse),
-            start,
-            from_spectrum(penalty * (mean - to_spectrum(start)), start.shape[1:]) - self.adjoint(weight * residual),
-            4 * iterations,
-        )
-        return DataStep(planes, planes)
+        return solve_for_scene(self, data, mean, penalty, start, 4 * iterations)
+
+
+def solve_for_scene(
+    blur: AbstractBlur, data: Measurements, mean: Array, penalty: Array, start: Array, iterations: int
+) -> DataStep:
+    """Preconditioned conjugate gradients on x. A bound counts as a measurement where `start` breaks it."""
+    residual, weight = blur(start) - data.pixels, data.weight
+    if data.bound is not None:
+        weight = jnp.where(data.bound * residual < 0, 1, weight)
+    # The mean spectrum is wrong where a local kernel has a zero, and at the frame's edge; trust it only so far.
+    inverse = 1 / (blur.power + penalty + 1e-3)
+    planes = conjugate_gradients(
+        lambda step: blur.adjoint(weight * blur(step)) + apply_filter(step, penalty),
+        lambda residual: apply_filter(residual, inverse),
+        start,
+        from_spectrum(penalty * (mean - to_spectrum(start)), start.shape[1:]) - blur.adjoint(weight * residual),
+        iterations,
+    )
+    return DataStep(planes, planes)

@@ -41,7 +41,7 @@ def prepare_psf(psf: PSF, image_shape: tuple[int, ...]) -> AbstractPSF:
     xp = namespace(given)
     planes = xp.moveaxis(given.reshape(*given.shape[:3], -1), 3, 1)
     each = planes.reshape(-1, *psf.sides)
-    each = np.array([_checked(kernel) for kernel in each]) if concrete else jax.vmap(_without_background)(each)
+    each = np.array([_checked(kernel) for kernel in each]) if concrete else jax.vmap(without_background)(each)
     kernels, spans = xp.moveaxis(each.reshape(planes.shape), 1, 3), psf.sides
     if kernels.shape[3] == 1:
         kernels = kernels[..., 0]
@@ -65,7 +65,7 @@ def ring(array: Any, depth: int) -> Any:
     return namespace(array).concatenate([inside[0], inside[-1], inside[1:-1, 0], inside[1:-1, -1]])
 
 
-def _without_background(kernel: Any) -> Any:
+def without_background(kernel: Any) -> Any:
     """Less the constant floor under it, if it has one. A box or a wide Gaussian is not on a floor."""
     if min(kernel.shape) < 5:
         return kernel
@@ -84,7 +84,7 @@ def _checked(kernel: np.ndarray) -> np.ndarray:
         raise ValueError("the PSF is not finite: it holds NaN or infinity; replace those values")
     if not kernel.any():
         raise ValueError("the PSF is all zero; give the picture of a point of light")
-    kernel = _without_background(kernel)
+    kernel = without_background(kernel)
     if kernel.sum() <= 1e-3 * np.abs(kernel).sum():
         raise ValueError("the PSF sums to zero or less; it must be a bright point on a dark ground")
     if _wraps_round(np.maximum(kernel, 0)):

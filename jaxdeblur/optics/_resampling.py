@@ -7,7 +7,8 @@ import scipy
 from jaxtyping import ArrayLike, Float
 
 from ._psf_arrays import Lengths, checked_voxel, normalised
-from ._psf_checks import MAX_SIZE
+from ._psf_checks import MAX_SIZE, without_background
+from ._volume_psf import without_offset
 
 _MAX_VOXELS = 2**27  # A gigabyte in float64.
 _MARGIN = 6  # Dark voxels at each end, over which the spline's end conditions die away.
@@ -25,7 +26,7 @@ def resampled(psf: ArrayLike, voxel: Lengths, to_voxel: Lengths) -> Float[np.nda
         raise ValueError(f"the PSF has shape {kernel.shape}; give one length for each axis, not {voxel} and {to_voxel}")
     if not (np.isfinite(kernel).all() and kernel.sum() > 0):
         raise ValueError("the PSF must be finite, with a positive sum; give a bright point on a dark ground")
-    steps = new / old
+    steps, kernel = new / old, _without_floor(kernel)
     # The slack keeps the rounding of a file's voxel size from adding an empty rim.
     sides = 2 * np.ceil((np.array(kernel.shape) // 2 + 0.5) / steps - 0.501) + 1
     if sides.max() > MAX_SIZE or sides.prod() > _MAX_VOXELS:
@@ -35,8 +36,7 @@ def resampled(psf: ArrayLike, voxel: Lengths, to_voxel: Lengths) -> Float[np.nda
     result = rebinned(
         kernel, [step * (np.arange(side + 1) - side / 2) for step, side in zip(steps, sides, strict=True)]
     )
-    # Negative noise balances positive noise, and stays. The spline's own undershoot does not.
-    return normalised(np.maximum(result, 0) if kernel.min() >= 0 else result)
+    return _tidied(result, kernel)
 
 
 def centred(psf: ArrayLike) -> Float[np.ndarray, "*sides"]:
@@ -48,9 +48,18 @@ def centred(psf: ArrayLike) -> Float[np.ndarray, "*sides"]:
     kernel = np.asarray(psf, np.float64)
     if kernel.ndim not in (2, 3) or not (np.isfinite(kernel).all() and kernel.max() > max(kernel.min(), 0)):
         raise ValueError("the PSF must be a finite 2-D or 3-D array, with a bright point on a dark ground")
-    floor = max(kernel.min(), 0)
-    result = shifted(kernel - floor, -_core_offset(kernel))
-    return normalised(floor + (np.maximum(result, 0) if kernel.min() >= 0 else result))
+    kernel = _without_floor(kernel)
+    return _tidied(shifted(kernel, -_core_offset(kernel)), kernel)
+
+
+def _without_floor(kernel: np.ndarray) -> np.ndarray:
+    """Once its rim has been mixed with the dark beyond, a floor could no longer be told from light."""
+    return without_background(kernel) if kernel.ndim == 2 else without_offset(kernel)
+
+
+def _tidied(result: np.ndarray, kernel: np.ndarray) -> np.ndarray:
+    """Negative noise balances positive noise, and stays. The spline's own undershoot does not."""
+    return normalised(np.maximum(result, 0) if kernel.min() >= -1e-6 * kernel.max() else result)
 
 
 def between_voxels(kernel: np.ndarray) -> bool:

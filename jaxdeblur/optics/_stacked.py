@@ -3,10 +3,9 @@
 import jax.numpy as jnp
 from jaxtyping import Array, Complex, Float
 
-from ._conjugate_gradients import conjugate_gradients
-from ._fourier import Shape, apply_filter, from_spectrum, to_spectrum, transfer
+from ._fourier import Shape, from_spectrum, to_spectrum, transfer
 from ._kernels import resized
-from ._operators import AbstractBlur, DataStep, Measurements
+from ._operators import AbstractBlur, DataStep, Measurements, solve_for_scene
 
 
 class StackedBlur(AbstractBlur):
@@ -36,17 +35,7 @@ class StackedBlur(AbstractBlur):
         return from_spectrum(self._gathered(planes), planes.shape[2:])
 
     def solve(self, data: Measurements, mean: Array, penalty: Array, start: Array, iterations: int) -> DataStep:
-        """Preconditioned conjugate gradients on x."""
-        inverse = 1 / (self.power + penalty + 1e-3)
-        pull = from_spectrum(penalty * (mean - to_spectrum(start)), start.shape[1:])
-        planes = conjugate_gradients(
-            lambda step: self.adjoint(data.weight * self(step)) + apply_filter(step, penalty),
-            lambda residual: apply_filter(residual, inverse),
-            start,
-            pull + self.adjoint(data.weight * (data.pixels - self(start))),
-            iterations,
-        )
-        return DataStep(planes, planes)
+        return solve_for_scene(self, data, mean, penalty, start, iterations)
 
     def merged(self, frames: Float[Array, "N C H W"]) -> Float[Array, "C H W"]:
         """The scene through `kernel`. Under white noise it says all that the frames do, and its noise is white."""

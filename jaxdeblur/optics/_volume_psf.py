@@ -70,16 +70,10 @@ def prepare_volume_psf(kernel: Any, shape: Shape) -> VolumePSF:
     """Without its background, normalised, and no larger than can matter to a volume of `shape`."""
     if kernel.ndim != 3 or 0 in kernel.shape:
         raise ValueError(f"the PSF of a volume must be (z, y, x), not of shape {kernel.shape}")
-    xp, kernel = namespace(kernel), kernel.astype(float_dtype(kernel))
+    kernel = kernel.astype(float_dtype(kernel))
     if is_concrete(kernel) and not np.isfinite(kernel).all():
         raise ValueError("the PSF is not finite: it holds NaN or infinity; replace those values")
-    if min(kernel.shape[1:]) >= 9:
-        # The cone of light is narrowest in focus, so the corners of that plane show only the camera's offset.
-        focus = VolumePSF(kernel).in_focus()
-        corners = xp.stack([focus[rows, columns] for rows in np.s_[:2, -2:] for columns in np.s_[:2, -2:]])
-        floor, scatter = corners.mean(), corners.std()
-        # A box is as high there as in its middle, and a PSF's own faint wings are no floor.
-        kernel = kernel - xp.where((focus.max() - floor > 12 * scatter) & (floor > 2e-3 * focus.max()), floor, 0)
+    kernel = without_offset(kernel)
     if is_concrete(kernel):
         if not kernel.sum() > 1e-3 * np.abs(kernel).sum():
             raise ValueError("the PSF sums to zero or less; it must be a bright point on a dark ground")
@@ -88,3 +82,15 @@ def prepare_volume_psf(kernel: Any, shape: Shape) -> VolumePSF:
             raise ValueError("the PSF's peak wraps round its corners; centre it with numpy.fft.fftshift")
     kernel = resized(kernel, tuple(min(own, 2 * side - 1) for own, side in zip(kernel.shape, shape, strict=True)))
     return VolumePSF(kernel / kernel.sum())
+
+
+def without_offset(kernel: Any) -> Any:
+    """A (z, y, x) PSF less the camera's offset, if it stands on one."""
+    if min(kernel.shape[1:]) < 9:
+        return kernel
+    # The cone of light is narrowest in focus, so the corners of that plane show only the offset.
+    xp, focus = namespace(kernel), VolumePSF(kernel).in_focus()
+    corners = xp.stack([focus[rows, columns] for rows in np.s_[:2, -2:] for columns in np.s_[:2, -2:]])
+    floor, scatter = corners.mean(), corners.std()
+    # A box is as high there as in its middle, and a PSF's own faint wings are no floor.
+    return kernel - xp.where((focus.max() - floor > 12 * scatter) & (floor > 2e-3 * focus.max()), floor, 0)

@@ -14,6 +14,7 @@ from ._psf_arrays import normalised
 from ._psf_checks import MAX_SIZE, prepare_psf, ring
 from ._resampling import centred as centred
 from ._resampling import resampled as resampled
+from ._volume_psf import VolumePSF, prepare_volume_psf
 
 Kernel = Float[np.ndarray, "h w"]
 
@@ -101,11 +102,16 @@ def from_measurement(array: ArrayLike, oversample: int = 1) -> Kernel:
 
 
 def cleaned(psf: PSF) -> Any:
-    """A PSF of (h, w) or (h, w, C), or a `PSFGrid`, as `deblur` uses it: less any constant floor, and summing to one.
+    """A PSF of (h, w) or (h, w, C), a `PSFGrid` or a `VolumePSF`, less its floor and normalised.
 
-    The low-level `Observation` and `blur` only normalise theirs. It works under `jit` and `grad`.
+    `deblur` does this itself. The low-level `Observation` and `blur` only normalise theirs.
+    It works under `jit` and `grad`.
     """
     given = as_psf(psf)
+    if isinstance(given, VolumePSF):
+        return prepare_volume_psf(given.kernel, given.sides)
+    if given.stack.ndim == 4 and given.stack.shape[3] > 4:
+        raise ValueError(f"the PSF has shape {given.stack.shape[1:]}; pass a volume's as VolumePSF(psf)")
     return prepare_psf(given, given.stack.shape[1:]).resized(given.sides).public()
 
 

@@ -56,19 +56,27 @@ def by_parts(
         whole = value is not None and not isinstance(value, Noise) and np.shape(value) == stack.shape
         return checks.real_array(value, "a map").transpose(order)[index] if whole else value
 
+    count = stack.shape[letters.index(colours)] if colours in letters else 1
+
+    def channel_of(index: tuple[int, ...]) -> int:
+        return index[order.index(letters.index(colours))] if count > 1 else 0
+
+    def noise_of(index: tuple[int, ...]) -> Any:
+        each = volume and not isinstance(noise, Noise) and np.shape(noise) == (count,)
+        return noise[channel_of(index)] if each else part(noise, index)
+
     def psf_of(index: tuple[int, ...]) -> Any:
         if psf is None or not volume or psf.table.ndim != 4:
             return psf.table if volume and psf is not None else psf
-        count = stack.shape[letters.index(colours)] if colours in letters else 1
         if psf.table.shape[3] not in (1, count):
             raise ValueError(f"the PSF has shape {psf.table.shape}, but needs (z, y, x), or (z, y, x, {count})")
-        return psf.table[..., index[order.index(letters.index(colours))] if psf.table.shape[3] > 1 else 0]
+        return psf.table[..., channel_of(index) if psf.table.shape[3] > 1 else 0]
 
     results = [
         restore(
             part(stack, index),
             psf_of(index),
-            part(noise, index),
+            noise_of(index),
             part(mask, index),
             channels,
             share_of(progress, n, math.prod(outer)),
@@ -81,7 +89,13 @@ def by_parts(
         parts = [getattr(result, name) for result in results]
         if not outer:
             return parts[0]
-        return jax.tree.map(lambda *leaves: xp.stack(leaves).reshape((*outer, *leaves[0].shape)), *parts)
+
+        def stacked(*leaves: Any) -> Any:
+            # A picture that was left alone has one noise level, and its neighbour may have one for each channel.
+            whole = xp.stack(xp.broadcast_arrays(*leaves))
+            return whole.reshape((*outer, *whole.shape[1:]))
+
+        return jax.tree.map(stacked, *parts)
 
     kernels = results[0].psf
     if psf is None and outer:

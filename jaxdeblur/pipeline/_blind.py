@@ -123,7 +123,7 @@ def find_blur(
         blur = Candidate.none(display.gammas[-1])
     else:
         blur = Contest(proposer, network, display.gammas, focus).winner("motion" if subject else kind, needs_kernel)
-    if blur is None:
+    if blur.doubtful and not needs_kernel:
         return Untouched("it has a long shake, and no kernel that was tried fits it", "doubtful")
     found = Finding(blur, display, focus, captions=bool(captions.any()), subject=subject)
     better = (

@@ -6,8 +6,8 @@ import math
 from collections.abc import Sequence
 from typing import Any, Literal
 
-import cv2
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import ArrayLike
 
@@ -62,6 +62,7 @@ def deblur_burst(
     concrete = is_concrete(pictures, kernels, deviations, solver)
     if kernels is None and not concrete:
         raise ValueError("the PSFs cannot be estimated under jit, vmap or grad; pass one for each frame")
+    pictures = pictures if concrete else list(map(jnp.asarray, pictures))
     curve = "auto" if response is None and kernels is None else response
     problems = [checks.checked_problem(picture, Known(), curve, find_foreign=False) for picture in pictures]
     # Frames are compared with one another, so all keep their own zero.
@@ -126,7 +127,7 @@ def _registered(problems: Sequence[Problem], kernels: np.ndarray | None) -> dict
     def seen(n: int, other: int) -> np.ndarray:
         # Through each other's PSFs two frames are equally blurred, and no PSF's own shift is taken for a move.
         picture = matching.normalised(matching.brightness(np.asarray(problems[n].image)))
-        return picture if kernels is None else cv2.filter2D(picture, -1, kernels[other].mean(0)[::-1, ::-1].copy())
+        return picture if kernels is None else matching.convolved(picture, kernels[other].mean(0))
 
     for first in range(min(len(problems) - 1, 3)):
         places: dict[int, np.ndarray | None] = {first: None}

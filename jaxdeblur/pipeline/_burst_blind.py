@@ -26,7 +26,7 @@ from ._trials import WIDEST
 
 _OVERLAP = 48
 _FIRST_ROUNDS, _OWN_ROUNDS = 6, 2
-"""On the window with the boldest edges, and then on each."""
+"""On the window with the strongest edges, and then on each."""
 _USELESS, _POOR = 50.0, 9.0
 """A frame whose misfit is so many times the least adds nothing, or is no judge of what moved."""
 _MERGED_ERROR = np.float32(0.1)
@@ -63,7 +63,7 @@ def restore_blind(
     height, width = np.minimum(frames.shape[:2], WINDOW).tolist()
     windows = frames.cut(_widened(np.s_[top : top + height, left : left + width], side // 2)).mean(-1)
     fit = estimation.fit_burst(windows, noises, sharpest, estimation.rescaled(psf, 1 / factor, side), choose(None))
-    excess = fit.misfits / np.sort(fit.misfits)[1]
+    excess = fit.misfits / np.sort(fit.misfits)[:2][-1]
     used = np.flatnonzero(excess < _USELESS)
     used = used[np.argsort(excess[used] > _POOR, stable=True)]
     fit = fit.chosen(used).improved(windows[used], choose(None), _FIRST_ROUNDS)
@@ -78,7 +78,7 @@ def restore_blind(
     image = estimation.enlarged(image, first.image.shape) if factor > 1 else image
     result = Result.of(first, image, kernels, first.statistics._replace(psf_error=_MERGED_ERROR), ())
     notes, verdict = ("Each frame's blur was estimated with the others' help.",), "restored"
-    if isinstance(found, Untouched) and found.verdict == "doubtful":
+    if not isinstance(found, Untouched) and found.blur.doubtful:
         notes, verdict = (
             ("Even the sharpest frame has a long shake that no kernel fits. Next: give the PSFs.",),
             "doubtful",

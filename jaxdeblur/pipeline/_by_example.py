@@ -22,7 +22,6 @@ from ._tiling import Tile
 SHORTLIST = 6
 """The most examples that are aligned or indexed. With more, thumbnails choose among them."""
 
-_OVERVIEW = 1100
 _SMALLEST = 32
 _MOST_INDEXED_PIXELS = 12e6
 
@@ -90,7 +89,7 @@ def place_examples(
         if response is not None:
             picture = response.for_type(picture.dtype).to_light(picture)
         picture = matching.normalised(matching.brightness(picture))
-        notes[index] = _objection(picture, problem)
+        notes[index] = _reason_to_skip(picture, problem)
         if not notes[index]:
             pictures[index] = picture
     chosen, reach = [], max(problem.image.shape[:2])
@@ -119,7 +118,7 @@ def _read(examples: Sequence[ArrayLike], index: int, channel: tuple[int, int] | 
 
 def _rough_overview(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
     """A quick restoration of the brightness, at a size that suits feature matching, and the map to the photo."""
-    small, to_photo = matching.shrunk(np.asarray(problem.image), _OVERVIEW)
+    small, to_photo = matching.shrunk(np.asarray(problem.image), matching.OVERVIEW)
     kernel, zoom = problem.psf.mean_kernel(), to_photo[0, 0]
     kernel = rescaled(kernel, 1 / zoom, 2 * int(np.ceil(len(kernel) // 2 / zoom)) + 1)
     rough = Problem(
@@ -130,7 +129,7 @@ def _rough_overview(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
     return np.asarray(restore(rough, choose("wiener")))[..., 0], to_photo
 
 
-def _objection(picture: np.ndarray, problem: Problem) -> str:
+def _reason_to_skip(picture: np.ndarray, problem: Problem) -> str:
     """Why an example is of no use, or nothing. `picture` is its normalised brightness."""
     if min(picture.shape) < _SMALLEST:
         return "it is too small to match"
@@ -177,9 +176,11 @@ def _local_priors(
     first = _first(problem, solver.epll if solver.additions else choose("wiener"), data)
     neighbours = index.nearest(first[:height, :width], solver.neighbours)
     local = matching.learn_local_priors(solver, index, first[:height, :width], neighbours)
-    if solver.additions and (guide := _guide(problem, examples, tile, data, first)) is not None:
-        return dataclasses.replace(local, guide=guide)
     counts = np.bincount(neighbours.views.ravel() * len(examples) // len(index.views), minlength=len(examples))
     for example, count in zip(examples, counts, strict=True):
         example.served.append(float(count / counts.sum() * np.prod([span.last - span.first for span in tile])))
-    return local
+    if not solver.additions:
+        return local
+    # These examples have been credited already, so copies of them make the guide.
+    copies = [dataclasses.replace(example, served=[]) for example in examples]
+    return dataclasses.replace(local, guide=_guide(problem, copies, tile, data, first))

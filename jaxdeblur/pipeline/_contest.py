@@ -30,8 +30,7 @@ class Contest:
     gammas: tuple[float, ...]
     focus: bool
 
-    def winner(self, kind: str | None, needs_kernel: bool) -> Candidate | None:
-        """None if nothing would help."""
+    def winner(self, kind: str | None, needs_kernel: bool) -> Candidate:
         reading = self.proposer.reading
         long_shake = reading.size > _LONG and reading.moved > reading.defocused
 
@@ -45,9 +44,10 @@ class Contest:
         if far := self.proposer.far(self.gammas, kind):
             heats.append(self._heat(far, list))
         score, best = max(heats, key=lambda heat: heat[0])
-        if long_shake and score < DOUBTFUL and not needs_kernel:
-            return None
-        return best if best.level is None else best._replace(psf=best.level.refined(choose(None)).psf)
+        best = best._replace(doubtful=bool(long_shake and score < DOUBTFUL))
+        if best.level is None or (best.doubtful and not needs_kernel):
+            return best
+        return best._replace(psf=best.level.refined(choose(None)).psf)
 
     def _heat(self, candidates: list[Candidate], others: Callable[[], list[Candidate]]) -> tuple[float, Candidate]:
         """The best score, and whose it is. `others` join if none of `candidates` convinces."""

@@ -57,7 +57,7 @@ def deblur(
         method: a name from docs/methods.md, a solver module, or a denoiser as for `PlugAndPlay`. The default is
             `unrolled`. Without a PSF a `DirectNetwork` finishes what it gives, and your own may be passed here.
         noise: a `Noise`, or its standard deviation in the image's units: a number, one a channel, or one a pixel. If
-            it is absent or 0, a `Noise` is estimated.
+            it is absent a `Noise` is estimated, and if it is 0, the level of white noise.
         saturation: the level at which the sensor clipped; infinity for none. By default, a pile-up at the maximum.
         mask: (H, W) or (H, W, C): 1 or True to use a pixel, 0 to ignore it and fill it in. It adds to the search for
             foreign pixels.

@@ -31,6 +31,8 @@ _BROAD, _OVERSHOOT = 3.0, 0.6
 """Without a kernel, this share of the network's changes that are broader than so many pixels is too much.
 It takes their smooth shading for blur, since it was trained on busier crops."""
 
+_Window = tuple[Box, Opinion]
+
 
 class Finish(NamedTuple):
     image: np.ndarray
@@ -65,42 +67,65 @@ def finish(
     # Without a camera's processing, the solver's model holds, and its result is a second opinion.
     if gamma == 1 and kernel.size > 1:
         opinions = [opinion.averaged_with(restored[box]) for box, opinion in zip(boxes, opinions, strict=True)]
-    seconds: list[tuple[Box, Opinion]] = []
+    frames = list(zip(boxes, opinions, strict=True))
+    seconds = []
     if solver is not None and kernel.size > 1 and len(boxes) > 1:
-        light = estimation.photo_of(photo, gamma)
-
-        def try_own(box: Box) -> list[tuple[Box, Opinion]]:
-            own = estimation.settle(light, kernel, (box[0].start + WINDOW / 2, box[1].start + WINDOW / 2)).psf
-            # Where the frame's kernel hardly helps, even its faint tails may be what is wrong.
-            if estimation.likeness(own, kernel) > _ALIKE and gains([[opinions[boxes.index(box)]]])[0] > _POOR:
-                return []
-            return [(box, estimation.consult(network, photo[box], try_kernel(photo[box], own, gamma, solver), focus))]
-
-        # Most photos have one blur, which shows after the first few tries.
-        worst = _worst(opinions)
-        for batch in (worst[:2], worst[2:5], worst[5:]):
-            tried = [pair for found in overlapped(try_own, [boxes[index] for index in batch]) for pair in found]
-            seconds += tried
-            if not any(np.diff(gains([[opinions[boxes.index(box)]], [own]])) > _WORTHWHILE for box, own in tried):
-                break
-
-    # Near the axis of a roll, or on a subject that kept pace, the photo is sharper than any kernel leaves it.
-    harmed = [box for box, opinion in zip(boxes, opinions, strict=True) if kernel.size > 1 and opinion.harmed > _HARMED]
-    alone = overlapped(lambda box: (box, estimation.consult(network, photo[box], None, focus)), harmed)
-    alone = [(box, own) for box, own in alone if np.average(own.judgement.kinds[..., 0], weights=own.errors) > _SHARP]
-    everything = [*zip(boxes, opinions, strict=True), *seconds, *alone]
+        seconds = _by_own_kernels(photo, frames, kernel, gamma, network, solver, focus)
+    alone = _without_a_kernel(photo, frames, network, focus) if kernel.size > 1 else []
+    everything = [*frames, *seconds, *alone]
     image = estimation.blend(shape, everything)
     if kernel.size == 1:
         change = np.nan_to_num(image - photo, posinf=0, neginf=0)
         image -= _OVERSHOOT * cv2.GaussianBlur(change, (0, 0), _BROAD).reshape(shape)
     best = {repr(box): opinion for box, opinion in sorted(everything, key=lambda pair: pair[1].gain(pair[1].errors))}
-    errors, expected = (
-        np.concatenate([np.ravel(plane) for plane in planes])
-        for planes in zip(*((opinion.errors, opinion.judgement.gain) for opinion in best.values()), strict=True)
-    )
-    gain = -10 * np.log10(np.average(10 ** (-expected / 10), weights=errors))
     varying = sum(best[repr(box)] is opinion for box, opinion in seconds) > len(boxes) / 4
-    return Finish(image, float(gain), float(np.average(expected > _HELPED, weights=errors)), varying)
+    return Finish(image, *_expected(list(best.values())), varying)
+
+
+def _by_own_kernels(
+    photo: np.ndarray,
+    frames: list[_Window],
+    kernel: np.ndarray,
+    gamma: float,
+    network: DirectNetwork,
+    solver: AbstractSolver,
+    focus: bool,
+) -> list[_Window]:
+    """Second opinions for the worst of the windows that the frame's `kernel` gave."""
+    light, seconds = estimation.photo_of(photo, gamma), []
+
+    def try_own(index: int) -> tuple[list[_Window], float]:
+        box, first = frames[index]
+        own = estimation.settle(light, kernel, (box[0].start + WINDOW / 2, box[1].start + WINDOW / 2)).psf
+        # Where the frame's kernel hardly helps, even its faint tails may be what is wrong.
+        if estimation.likeness(own, kernel) > _ALIKE and gains([[first]])[0] > _POOR:
+            return [], 0
+        second = estimation.consult(network, photo[box], try_kernel(photo[box], own, gamma, solver), focus)
+        return [(box, second)], np.diff(gains([[first], [second]]))[0]
+
+    # Most photos have one blur, which shows after the first few tries.
+    worst = _worst([opinion for _, opinion in frames])
+    for batch in (worst[:2], worst[2:5], worst[5:]):
+        tried = list(overlapped(try_own, list(batch)))
+        seconds += [window for found, _ in tried for window in found]
+        if not any(lead > _WORTHWHILE for _, lead in tried):
+            break
+    return seconds
+
+
+def _without_a_kernel(photo: np.ndarray, frames: list[_Window], network: DirectNetwork, focus: bool) -> list[_Window]:
+    """Near the axis of a roll, or on a subject that kept pace, the photo is sharper than any kernel leaves it."""
+    harmed = [box for box, opinion in frames if opinion.harmed > _HARMED]
+    alone = overlapped(lambda box: (box, estimation.consult(network, photo[box], None, focus)), harmed)
+    return [(box, own) for box, own in alone if np.average(own.judgement.kinds[..., 0], weights=own.errors) > _SHARP]
+
+
+def _expected(opinions: Sequence[Opinion]) -> tuple[float, float]:
+    """The `gain` and `helped` of a `Finish`."""
+    errors = np.concatenate([opinion.errors.ravel() for opinion in opinions])
+    expected = np.concatenate([np.ravel(opinion.judgement.gain) for opinion in opinions])
+    gain = -10 * np.log10(np.average(10 ** (-expected / 10), weights=errors))
+    return float(gain), float(np.average(expected > _HELPED, weights=errors))
 
 
 def _worst(opinions: Sequence[Opinion]) -> np.ndarray:

@@ -35,7 +35,9 @@ def choose(method: Method) -> AbstractSolver:
     if isinstance(method, type):
         raise ValueError(f"the method is the class {method.__name__}; make one first, as in {method.__name__}()")
     if callable(method):
-        return solvers.PlugAndPlay(method)
+        # Compiled code is looked up by what is static in the solver, and so that needs a hash.
+        usable = isinstance(method, eqx.Module) or method.__hash__ is not None
+        return solvers.PlugAndPlay(method if usable else functools.partial(method))
     if method is None or (isinstance(method, str) and method in METHODS):
         return _preset(method or "unrolled")
     given = repr(method) if isinstance(method, str) else f"a {type(method).__name__}"
@@ -47,8 +49,8 @@ def choose(method: Method) -> AbstractSolver:
 def for_volumes(solver: AbstractSolver) -> AbstractSolver:
     if (able := solver.for_volumes()) is None:
         raise ValueError(
-            f"{type(solver).__name__} restores only in 2-D; for a volume use unrolled, tv, wiener or richardson-lucy, "
-            "or give a 2-D PSF to restore each plane alone"
+            f"this {type(solver).__name__} restores only in 2-D; for a volume use unrolled, tv, wiener or "
+            "richardson-lucy, or give a 2-D PSF to restore each plane alone"
         )
     return able
 

@@ -10,7 +10,7 @@ from jaxtyping import ArrayLike
 from .. import estimation
 from ..optics import prepare_psf, resized
 from ..priors import DirectNetwork
-from ..sensor import Noise
+from ..sensor import ESTIMATED_ERROR, Noise
 from ..solvers import AbstractSolver
 from ._blind import ALREADY_SHARP, Finding, Untouched, find_blur
 from ._checks import Kind, Region
@@ -22,7 +22,6 @@ from ._finishing import Finish, finish
 from ._problem import Problem
 from ._restore import Progress
 from ._result import ExampleUse, Result
-from ._trials import ESTIMATED_ERROR
 
 _NEGLIGIBLE = 0.6
 """So much, in dB, is expected of a sharp photo for the noise that is taken out."""
@@ -62,7 +61,7 @@ def restore_photo(
         return result, window
 
     # Without clipping, white is wherever the restored picture's brightest parts are.
-    restored, display = np.asarray(result.image) - problem.pedestal, found.display
+    restored, display = np.asarray(result.image) - small.pedestal, found.display
     if problem.image.dtype != np.uint8 and problem.known.response is None and np.isinf(small.statistics.saturation):
         display = display._replace(white=max(display.white, float(np.quantile(restored[::2, ::2], 0.9995))))
     photo, restored = display.photo(small), display.shown(restored)

@@ -12,13 +12,11 @@ from ..devices import overlapped
 from ..estimation import WINDOW, Box, Opinion
 from ..optics import as_psf, resized
 from ..priors import DirectNetwork
-from ..sensor import Known, Response
+from ..sensor import ESTIMATED_ERROR, Known, Response
 from ..solvers import AbstractSolver
 from ._problem import Problem
 from ._restore import restore
 
-ESTIMATED_ERROR = np.float32(0.28)
-"""The `psf_error` of an estimated PSF. On synthetic photos anything from 0.2 to 0.5 does as well."""
 WIDEST = 65
 """Every kernel is tried at this size, so that the solver is compiled once."""
 
@@ -31,6 +29,8 @@ class Candidate(NamedTuple):
     gamma: float
     level: estimation.Level | None = None
     """If the kernel is free in form, where it came from."""
+    doubtful: bool = False
+    """Whether it is only the best of the kernels that failed on a long shake."""
 
     @staticmethod
     def none(gamma: float) -> "Candidate":
@@ -68,7 +68,7 @@ class Trials:
 
     @functools.cached_property
     def places(self) -> list[Box]:
-        """The window with the boldest edges, and then the best that overlaps it little."""
+        """The window with the strongest edges, and then the best that overlaps it little."""
         left, places = estimation.Photo(self.view.mean(-1), 0), []
         for _ in range(int(np.clip(left.pixels.size / WINDOW**2 / 1.3, 1, 2))):
             top, start = left.corner(left.best_place(WINDOW), WINDOW)

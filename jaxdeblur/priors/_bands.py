@@ -28,7 +28,7 @@ class Bands(NamedTuple):
     """These sum to the restoration less the photo."""
     colour: Array
     contrast: Float[Array, "H W"]
-    """Of the neighbourhood. The network works in this unit, so that one serves dull and bold photos alike."""
+    """Of the neighbourhood. The network works in this unit, so that one serves dull and vivid photos alike."""
 
 
 def split(photo: Float[Array, "3 H W"], change: Float[Array, "3 H W"]) -> Bands:

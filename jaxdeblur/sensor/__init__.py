@@ -2,7 +2,7 @@
 
 from ._curves import Curve, from_linear, to_linear
 from ._foreign import any_suspect, find_bad_lines, find_foreign, find_glare, find_saturated_highlights, in_crowd
-from ._model_error import PSF_ERROR, VOLUME_PSF_ERROR, effective_variance, model_error, typical_noise
+from ._model_error import ESTIMATED_ERROR, PSF_ERROR, VOLUME_PSF_ERROR, effective_variance, model_error, typical_noise
 from ._noise import NOISE_FLOOR, Noise
 from ._noise_estimate import estimate_noise
 from ._padding import is_padding
@@ -12,6 +12,7 @@ from ._sampler import Known
 from ._statistics import Statistics, measure, to_solver_units, to_stored_units
 
 __all__ = [
+    "ESTIMATED_ERROR",
     "NOISE_FLOOR",
     "PSF_ERROR",
     "VOLUME_PSF_ERROR",

@@ -27,7 +27,7 @@ _MOST_ROUNDS = 13
 
 
 def any_suspect(pixels: Any, psf: AbstractPSF, noise: Noise) -> Any:
-    """Whether planes (C, H, W) bend anywhere more than their noise and a bold blurred edge could. NaN is unseen.
+    """Whether planes (C, H, W) bend anywhere more than their noise and a strong blurred edge could. NaN is unseen.
 
     This costs little, and spares most pictures the search.
     """
@@ -71,10 +71,10 @@ def find_foreign(
     deviation /= jnp.sqrt(jnp.where(data.weight > 0, data.weight, 1))
     seen = judged = measured = data.weight > 0
     if bound is not None:
-        # Clipping that holds nearly all of a PSF's light may hide a lamp of any brightness, which explains any rim.
-        lamps = blur.adjoint((bound > 0).astype(pixels.dtype)) > 0.9
+        # Clipping that holds nearly all of a PSF's light may hide a source of any brightness, which explains any rim.
+        highlights = blur.adjoint((bound > 0).astype(pixels.dtype)) > 0.9
         measured = seen | (bound > 0)
-        judged = measured & ~local_maximum(blur(lamps.astype(pixels.dtype)) > 0.01 * blur.kernel.max(), 5)
+        judged = measured & ~local_maximum(blur(highlights.astype(pixels.dtype)) > 0.01 * blur.kernel.max(), 5)
     no_prior = jnp.zeros(blur.power.shape, jnp.result_type(pixels.dtype, 1j))
 
     def search(state: _Search) -> _Search:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from ..optics import AbstractBlur, safe_sqrt, smoothed, when
@@ -17,8 +18,9 @@ VOLUME_PSF_ERROR = 0.02
 _EVEN_ERROR = 0.0065
 """What such a PSF leaves unexplained even far from any edge, of a range of 1. Fitted on real shaken photos."""
 
-_ESTIMATED_ERROR = 0.28
-"""At this error, as of a PSF estimated at night, nothing beside a saturated highlight can be trusted."""
+ESTIMATED_ERROR = np.float32(0.28)
+"""That of an estimated PSF, with which nothing beside a saturated highlight can be trusted.
+On synthetic photos anything from 0.2 to 0.5 does as well."""
 
 
 def model_error(
@@ -40,7 +42,7 @@ def model_error(
         # Where lights clip, a camera's curve also hides the strength of those that stay just below.
         lights = highlights.any(0, keepdims=True) | (brightness > jnp.where(psf_error > PSF_ERROR, 0.7, jnp.inf))
         nearness = jnp.minimum(20 * jnp.abs(smoothed(lights.astype(pixels.dtype), 12.0)), 1)
-        return jnp.minimum(psf_error / _ESTIMATED_ERROR, 1) ** 3 * nearness * contrast
+        return jnp.minimum(psf_error / ESTIMATED_ERROR, 1) ** 3 * nearness * contrast
 
     return psf_error * contrast, when(highlights.any(), beside_highlights, lambda: none)
 

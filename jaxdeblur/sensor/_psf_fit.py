@@ -110,14 +110,14 @@ def _periodogram(windows: Any) -> _Periodogram:
     seen = xp.isfinite(curvature)
     curvature = xp.where(seen, curvature, 0)
     bends = xp.abs(curvature) * (taper > 0)
-    bold = bends > 20 * bends.mean()
+    abrupt = bends > 20 * bends.mean()
 
     def without_specks() -> Any:
         # Cosmic rays, hot pixels and captions are as sharp as pixels can be, and say nothing of the lens.
         known = xp.nan_to_num(windows)
-        return seen & ~local_maximum(bold & (bends > 1.5 * (local_maximum(known, 5) - local_minimum(known, 5))), 5)
+        return seen & ~local_maximum(abrupt & (bends > 1.5 * (local_maximum(known, 5) - local_minimum(known, 5))), 5)
 
-    seen = when(bold.any(), without_specks, lambda: seen)
+    seen = when(abrupt.any(), without_specks, lambda: seen)
     seen &= taper > 0
     for axis in (1, 2):
         # A bad column or row has the same curvature all along.

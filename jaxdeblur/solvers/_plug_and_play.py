@@ -16,8 +16,8 @@ from ._base import AbstractSolver, Restoration, iterate, smooth_start
 
 _FIRST_LEVEL, _COUPLING = 0.1, 0.25
 """The noise that the denoiser is first told of, and the weight of its result. Both are near Zhang's."""
-_MID_GREY = 0.5
-"""An observation's median is 0, and denoisers are made for pictures from 0 to 1."""
+_HEADROOM = 0.1
+"""Denoisers are made for values from 0 to 1. This much is left at each end, where some would clip."""
 
 
 class PlugAndPlay(AbstractSolver):
@@ -27,7 +27,7 @@ class PlugAndPlay(AbstractSolver):
 
     Args:
         denoise: `denoise(image, sigma)` or `denoise(image)` gives a picture like `image`, which is (H, W), (H, W, 3)
-            or (Z, Y, X), with values from about 0 to 1. A function that JAX cannot trace is called on NumPy arrays, and
+            or (Z, Y, X), with values from 0 to 1. A function that JAX cannot trace is called on NumPy arrays, and
             then there is no gradient. The parameters of an equinox module get gradients.
         iterations: how many times it is called.
     """
@@ -51,7 +51,9 @@ class PlugAndPlay(AbstractSolver):
 
         def advance(state: DataStep, level: Array) -> tuple[DataStep, None]:
             picture = from_planes(state.planes, dimensions + (len(state.planes) > 1))
-            mean = to_planes(self._denoised(picture + _MID_GREY, level) - _MID_GREY, dimensions)
+            span = jnp.maximum(jnp.ptp(picture), 0.5) / (1 - 2 * _HEADROOM)
+            zero = picture.min() - _HEADROOM * span
+            mean = to_planes(self._denoised((picture - zero) / span, level / span) * span + zero, dimensions)
             weighted, penalty = observation.following(state.planes), _COUPLING * (2 * noise / level) ** 2
             return data_step(weighted, mean, penalty, warm_start=state.warm_start, iterations=3), None
 
@@ -59,22 +61,33 @@ class PlugAndPlay(AbstractSolver):
         return Restoration(observation.crop(observation.physical(last.planes)), noise)
 
     def _denoised(self, picture: Array, level: Array) -> Array:
-        parameters = list(inspect.signature(self.denoise).parameters.values())[1:2]
-        told = any(p.kind is not p.KEYWORD_ONLY and (p.default is p.empty or p.name == "sigma") for p in parameters)
-        arguments = (picture, level) if told else (picture,)
+        denoise = _taking_sigma(self.denoise)
 
         def checked(result: Any) -> Any:
             if np.shape(result) != picture.shape:
                 raise ValueError(f"the denoiser was given shape {picture.shape}, and returned {np.shape(result)}")
             return result.astype(picture.dtype)
 
-        def on_host(image: Array, *sigma: Array) -> np.ndarray:
-            return checked(np.asarray(self.denoise(np.array(image), *map(float, sigma))))
+        def on_host(image: Array, sigma: Array) -> np.ndarray:
+            return checked(np.asarray(denoise(np.array(image), float(sigma))))
 
         try:
-            result = self.denoise(*arguments)
-        # Each library objects to a tracer in its own way. A fault of the function's own is raised again by the call.
+            result = denoise(picture, level)
+        # Each library refuses a tracer in its own way. A fault of the function's own is raised again by the call.
         except Exception:
             like = jax.ShapeDtypeStruct(picture.shape, picture.dtype)
-            return jax.pure_callback(on_host, like, *arguments, vmap_method="sequential")
+            return jax.pure_callback(on_host, like, picture, level, vmap_method="sequential")
         return checked(result)
+
+
+def _taking_sigma(denoise: Callable[..., Any]) -> Callable[[Any, Any], Any]:
+    """It gets the noise level if it has a parameter called sigma, or needs a second one."""
+    try:
+        _, *others = inspect.signature(denoise).parameters.values()
+    except ValueError:  # Compiled functions may have no signature.
+        others = []
+    if any(other.name == "sigma" and other.kind is not other.POSITIONAL_ONLY for other in others):
+        return lambda image, sigma: denoise(image, sigma=sigma)
+    if any(other.default is other.empty and other.kind <= other.POSITIONAL_OR_KEYWORD for other in others):
+        return denoise
+    return lambda image, _: denoise(image)

@@ -44,7 +44,8 @@ class RichardsonLucy(AbstractSolver):
     to both y and Hx (Snyder et al. 1993), and steps are extrapolated (Biggs and Andrews 1997).
 
     Args:
-        iterations: how many. By default one pixel in 13 is left out, and they stop when it is predicted no better.
+        iterations: how many. By default one pixel in 13 is left out until it is predicted no better, and then
+            two more iterations use all.
         accelerated: with False these are the plain iterations, of which several times as many are needed.
     """
 
@@ -74,16 +75,18 @@ class RichardsonLucy(AbstractSolver):
                 shift + safe_divide(model.read**2, model.gain),
             )
         counts = jnp.maximum(pixels - black + shift, 0)
-        judges = trust * _held_out(observation.grid)[None] * (self.iterations is None)
+        judges = trust * _held_out(observation)[None] * (self.iterations is None)
         weight = trust - judges
         reach = blur.adjoint(weight)
-        known = reach > _LEAST_REACH
+
+        def updated(light: Array, weight: Array, reach: Array) -> tuple[Array, Array]:
+            expected, known = jnp.maximum(blur(light), 0) + shift, reach > _LEAST_REACH
+            ratio = blur.adjoint(weight * counts / expected) / jnp.where(known, reach, 1)
+            return light * jnp.where(known, jnp.maximum(ratio, 0), 1), expected
 
         def iterate(state: _State) -> _State:
             ahead = jnp.maximum(state.light + state.inertia * state.change, 0.1 * state.light)
-            expected = jnp.maximum(blur(ahead), 0) + shift
-            ratio = blur.adjoint(weight * counts / expected) / jnp.where(known, reach, 1)
-            light = ahead * jnp.where(known, jnp.maximum(ratio, 0), 1)
+            light, expected = updated(ahead, weight, reach)
             # Minus the log likelihood of the judges, less that of a perfect prediction, which keeps the sum small.
             misfit = jnp.sum(judges * (expected - counts + counts * jnp.log((counts + 1e-12) / expected)))
             direction = light - ahead
@@ -109,11 +112,12 @@ class RichardsonLucy(AbstractSolver):
             max_steps=_MOST_ITERATIONS,
             kind="checkpointed",
         )
-        return last.best.light + black
+        # Under a narrow PSF the judges are nearly all that is known of their own places, so they count in the end.
+        whole = blur.adjoint(trust)
+        return jax.lax.fori_loop(0, 2, lambda _, light: updated(light, trust, whole)[0], last.best.light) + black
 
 
-def _held_out(grid: tuple[int, ...]) -> Array:
-    places = jnp.meshgrid(
-        *(np.arange(side) * step for side, step in zip(grid, (1, 5, 3), strict=False)), indexing="ij", sparse=True
-    )
+def _held_out(observation: Observation) -> Array:
+    axes = zip(observation.grid, observation.origin, (1, 5, 3), strict=False)
+    places = jnp.meshgrid(*((np.arange(side) - start) * step for side, start, step in axes), indexing="ij", sparse=True)
     return sum(places, jnp.zeros((), places[0].dtype)) % _HELD_OUT == 0

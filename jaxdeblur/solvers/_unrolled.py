@@ -7,11 +7,12 @@ from typing import ClassVar, NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from .. import storage
 from ..inverse import Observation, data_step
-from ..optics import apply_filter, from_opponent, gradient_power, local_mean, to_opponent
+from ..optics import apply_filter, from_opponent, gradient_power, is_concrete, local_mean, to_opponent
 from ..priors import Block, Convolution, Features, Guide, StageNetwork
 from ._base import AbstractSolver, Restoration, Trajectory, iterate, smooth_start
 from ._unrolled_context import Context, describe
@@ -121,8 +122,10 @@ class Unrolled(AbstractSolver):
         if not 1 <= self.passes <= len(_MIRRORS):
             raise ValueError(f"passes must be from 1 to {len(_MIRRORS)}, not {self.passes}")
 
-    def for_volumes(self) -> UnrolledVolume:
-        return _shipped_for_volumes()
+    def for_volumes(self) -> UnrolledVolume | None:
+        """The shipped network has a twin in 3-D. One that a user trained has none."""
+        own, shipped = self.network.context.bias, storage.shipped("unrolled", UnrolledNetwork, *_PARTS).context.bias
+        return None if is_concrete(own) and not np.array_equal(own, shipped) else _shipped_for_volumes()
 
     @eqx.filter_jit
     def __call__(self, observation: Observation, guide: Guide | None = None) -> Restoration:

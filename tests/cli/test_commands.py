@@ -36,6 +36,7 @@ def test_the_instrument_can_be_stated(run):
     assert "--gain" in run("deblur", "a.png", *QUICK, "--offset", "3", "-o", "d.png", status=1).err
 
 
+@pytest.mark.slow
 def test_blur_then_deblur_with_a_folder_of_examples(run):
     Path("examples").mkdir()
     Image.fromarray(np.uint8(255 * motorcycle()[1])).save("examples/view.png")
@@ -107,6 +108,7 @@ def test_a_trained_prior_can_be_used(run):
     assert psnr(np.asarray(Image.open("b.png")) / 255, SHARP) > psnr(BLURRY, SHARP) + 4
 
 
+@pytest.mark.slow
 def test_the_demo_gains_from_its_example(run):
     blurred, alone, guided = (float(line.split()[-2]) for line in run("demo").out.splitlines())
     assert blurred + 8 < alone < guided - 1
@@ -127,6 +129,7 @@ def test_the_cache_is_kept_and_damage_to_it_is_harmless(run, tmp_path, monkeypat
 
 
 @pytest.mark.parametrize("interruption", [signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.slow
 def test_an_interrupted_batch_leaves_whole_files_and_can_be_finished(run, interruption):
     """SIGTERM unwinds as Ctrl-C does, and unlike SIGINT it is not ignored when the tests run in the background."""
     folder_of(*(f"{number}.png" for number in range(150)))
@@ -170,3 +173,13 @@ def test_a_cameras_file_is_restored_through_its_curve_unless_that_is_declined(ru
     for options, response in ([], "srgb"), (["--light", "stored"], "linear"):
         said = run("deblur", "camera.png", *QUICK, *options, "-o", "b.png", "--force", "--json").out
         assert json.loads(said)[0]["response"] == response
+
+
+def test_a_doubtful_photo_that_was_left_alone_keeps_its_bytes(run, monkeypatch):
+    def left_alone(image, *_, **__):
+        return jaxdeblur.Result(np.float32(image), np.ones((1, 1)), 0, jaxdeblur.Noise(), 0, verdict="doubtful")
+
+    monkeypatch.setattr("jaxdeblur.cli._restoring.deblur", left_alone)
+    Image.open("a.png").save("a.jpg", quality=60)
+    assert json.loads(run("deblur", "a.jpg", "-o", "b.jpg", "--json").out)[0]["verdict"] == "doubtful"
+    assert Path("b.jpg").read_bytes() == Path("a.jpg").read_bytes()

@@ -67,6 +67,7 @@ def test_the_psf_command_finds_the_blur(run):
     ],
     ids=["gradnet", "unrolled", "direct"],
 )
+@pytest.mark.slow
 def test_a_network_is_trained_on_from_a_file(run, command, make):
     Image.fromarray(np.uint8(255 * motorcycle()[1])).save("sharp.png")
     jaxdeblur.save("start", start := make())

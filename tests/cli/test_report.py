@@ -13,7 +13,7 @@ from playwright.sync_api import sync_playwright
 
 import jaxdeblur
 from jaxdeblur import files
-from jaxdeblur.cli._previews import preview
+from jaxdeblur.cli import _previews
 from tests.cli.commands import QUICK, SHARP, folder_of
 from tests.scenes import SHAKE, motorcycle, psnr
 
@@ -73,7 +73,7 @@ def test_two_hundred_photos_take_under_sixteen_megabytes():
     photo = np.uint8(255 * np.tile(motorcycle()[0], (2, 2, 1)))
     picture = files.Picture([files.Page.of(photo)], photographic=True)
     result = jaxdeblur.Result(np.float32(photo), SHAKE, np.zeros(()), jaxdeblur.Noise(), np.zeros(()))
-    assert 200 * len(str(preview(picture, picture.pages[0], photo, result, False, 200))) < 16e6
+    assert 200 * len(str(_previews.preview(picture, picture.pages[0], photo, result, False, 200))) < 16e6
 
 
 def test_a_bad_place_for_the_page_is_refused_before_any_work(run):
@@ -81,3 +81,24 @@ def test_a_bad_place_for_the_page_is_refused_before_any_work(run):
     for name, cause in ("a.png", ".html"), ("none/r.html", "no folder"), ("old.html", "--force"):
         assert cause in run("deblur", "a.png", "-o", "b.png", *QUICK, "--report", name, status=1).err
     assert not Path("b.png").exists()
+
+
+def test_a_failing_preview_costs_no_output_and_resuming_keeps_the_earlier_page(run, monkeypatch):
+    folder_of("a.png")
+    run("deblur", "in", "-o", "new/out/", *QUICK, "--report", "new/r.html")
+    first = Path("new/r.html").read_text()
+    shutil.copy("a.png", "in/b.png")
+    monkeypatch.setattr(_previews, "preview", lambda *_: 1 / 0)
+    assert (
+        "no preview" in run("deblur", "in", "-o", "new/out/", *QUICK, "--report", "new/r.html", "--skip-existing").err
+    )
+    assert Path("new/out/b.png").exists()
+    assert Path("new/r.html").read_text() == first
+    assert "b.png" in Path("new/r-part2.html").read_text()
+
+
+@pytest.mark.parametrize("shape", [(500, 500), (540, 560)])
+def test_linear_light_is_stretched_over_all_colours_and_not_by_its_margins(shape):
+    light = np.random.default_rng(0).random((*shape, 3)) * [1, 2, 4]
+    light[:40] = -9999
+    assert _previews._stretched(light)[40:, :, 2].mean() == pytest.approx(1 / (1 + 1 / 1.6), abs=0.02)

@@ -170,6 +170,14 @@ def test_a_psf_whose_centre_is_between_its_middle_voxels_is_moved_onto_one(comma
     assert ndimage.center_of_mass(spy.calls[1]["psf"]) == pytest.approx(ndimage.center_of_mass(on), abs=1e-4)
 
 
+def test_fewer_stages_are_for_volumes_alone(command, spy):
+    write_ome(Path("a.ome.tif"))
+    command("deblur a.ome.tif --psf widefield --stages 2 -o b.ome.tif")
+    command("deblur a.png --psf k.npy --stages 2 -o b.png")
+    assert len(spy.calls[0]["method"].network.stages.coupling) == 2
+    assert isinstance(spy.calls[-1]["method"], jaxdeblur.Unrolled)
+
+
 def test_a_written_psf_is_the_one_that_deblur_uses(command, spy):
     write_ome(Path("a.ome.tif"))
     command("psf a.ome.tif --psf widefield -o psf.tif")

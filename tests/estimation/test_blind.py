@@ -11,6 +11,7 @@ from tests.scenes import motorcycle, observe, scene
 SCENE = scene(274, 274, top=120, left=240)
 PAGE = data.page() / 255
 KERNEL = jaxdeblur.psf.shake(np.random.default_rng(5), 19)
+OTHERS = jaxdeblur.psf.motion(17, 25), jaxdeblur.psf.disc(4), jaxdeblur.psf.gaussian(1.8)
 
 
 def likeness(estimate, truth):
@@ -20,7 +21,7 @@ def likeness(estimate, truth):
 
 @pytest.mark.parametrize(
     "kernel",
-    [KERNEL, jaxdeblur.psf.motion(17, 25), jaxdeblur.psf.disc(4), jaxdeblur.psf.gaussian(1.8)],
+    [KERNEL, *(pytest.param(kernel, marks=pytest.mark.slow) for kernel in OTHERS)],
     ids=["shake", "steady motion", "defocus", "soft"],
 )
 def test_the_blur_is_found(kernel):
@@ -30,6 +31,7 @@ def test_the_blur_is_found(kernel):
 
 
 @pytest.mark.parametrize("ink", [0.0, 0.9])
+@pytest.mark.slow
 def test_a_date_stamp_and_black_bars_do_not_pass_for_sharpness(ink):
     blurry = observe(SCENE, KERNEL)[0]
     ImageDraw.Draw(stamp := Image.new("L", (256, 256))).text(
@@ -44,6 +46,7 @@ def test_noise_does_not_pass_for_sharpness():
     assert likeness(jaxdeblur.estimate_psf(observe(SCENE, KERNEL, noise=0.04)[0], size=25), KERNEL) > 0.65
 
 
+@pytest.mark.slow
 def test_blurred_text_and_stars_do_not_pass_for_sharp():
     rng, sky = np.random.default_rng(0), np.zeros_like(SCENE)
     sky[tuple(rng.integers(10, 264, (2, 60)))] = 10 ** rng.uniform(0, 1.5, 60)
@@ -58,6 +61,7 @@ def test_a_faint_trail_behind_a_dwell_point_is_found():
     assert found.max() < 0.2
 
 
+@pytest.mark.slow
 def test_lamps_in_a_night_photo_neither_mislead_nor_ring():
     light = 0.2 * SCENE**2.2
     light[60:80, 60:66] = light[200:206, 150:175] = 6
@@ -67,6 +71,7 @@ def test_lamps_in_a_night_photo_neither_mislead_nor_ring():
     assert result.image.min() > -0.05
 
 
+@pytest.mark.slow
 def test_the_sharpest_frame_of_a_burst_gives_the_psf():
     burst = [observe(SCENE, KERNEL.T)[0], motorcycle()[1]]
     result = jaxdeblur.deblur(observe(SCENE, KERNEL)[0], examples=burst)
@@ -74,6 +79,7 @@ def test_the_sharpest_frame_of_a_burst_gives_the_psf():
     assert likeness(result.psf, KERNEL) > 0.95
 
 
+@pytest.mark.slow
 def test_a_grid_follows_blur_that_varies():
     kernels = np.array([[ndimage.rotate(KERNEL, angle, reshape=False, order=1) for angle in (-12, 12)]])
     blurry = np.asarray(jaxdeblur.blur(scene(280, 640, top=120, left=60), jaxdeblur.PSFGrid(kernels)))

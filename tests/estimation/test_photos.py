@@ -68,6 +68,7 @@ def test_the_curve_is_found_with_a_given_psf():
     np.testing.assert_array_equal(linear.image, jaxdeblur.deblur(stored, KERNEL, method="wiener").image)
 
 
+@pytest.mark.slow
 def test_a_wide_defocus_is_found_and_restored_at_a_smaller_size():
     photo, sharp = photographed(ndimage.zoom(SCENE, (2, 2, 1), order=1), jaxdeblur.psf.disc(14))
     result = jaxdeblur.deblur(photo)
@@ -102,6 +103,7 @@ def test_a_moving_subject_is_noticed_and_its_sharp_background_is_spared():
     assert psnr(restored / 255, photo / 255, np.s_[:, 150:]) > 32
 
 
+@pytest.mark.slow
 def test_a_rolled_photo_is_restored_by_its_windows_own_kernels(monkeypatch):
     light, turns = scene(300, 560, top=100, left=120) ** 2.2, np.linspace(-1, 1, 21)
     moves = (cv2.getRotationMatrix2D((280, 700), 0.5 * turn, 1) + np.array([[0, 0, 0], [0, 0, turn]]) for turn in turns)
@@ -120,6 +122,7 @@ def test_a_soft_background_is_left_alone_unless_it_is_asked_for():
     assert psnr(focused / 255, photo / 255, np.s_[75:195, 145:]) > 30
 
 
+@pytest.mark.slow
 def test_a_region_is_restored_by_its_own_blur():
     photo, sharp = portrait()
     restored = jaxdeblur.deblur(photo, region=np.s_[20:240, :120]).image
@@ -127,6 +130,7 @@ def test_a_region_is_restored_by_its_own_blur():
     np.testing.assert_array_equal(restored[:, 120:], photo[:, 120:])
 
 
+@pytest.mark.slow
 def test_missing_pixels_and_bars_come_through_the_network():
     photo = np.float32(SHAKEN / 255)
     photo[:14], photo[100:104, 100:104] = 0, np.nan
@@ -144,6 +148,7 @@ def test_windows_cover_a_picture_and_blend_back_into_it(seed):
     np.testing.assert_allclose(estimation.blend(picture.shape, parts), picture, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_long_shake_that_no_kernel_fits_is_left_alone(monkeypatch):
     monkeypatch.setattr(estimation, "read_blur", lambda *_: estimation.Reading(sharp=0, moved=1, defocused=0, size=21))
     monkeypatch.setattr(_contest, "gains", lambda opinions: np.full(len(opinions), 0.5))

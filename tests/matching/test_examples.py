@@ -6,7 +6,7 @@ import pytest
 from skimage import data
 
 import jaxdeblur
-from tests.scenes import motorcycle, observe, psnr, scene
+from tests.scenes import motorcycle, observe, psnr, scene, slow_but
 
 KERNEL = jaxdeblur.psf.shake(np.random.default_rng(5), 19)
 SCENE = scene(192, 192, top=150, left=280)
@@ -51,7 +51,7 @@ USELESS = {
 }
 
 
-@pytest.mark.parametrize("method", ["unrolled", "local-epll"])
+@pytest.mark.parametrize("method", slow_but(["unrolled"], ["unrolled", "local-epll"]))
 @pytest.mark.parametrize("name", USELESS)
 def test_a_useless_example_does_no_harm(name, method):
     better, (use,) = gain([USELESS[name]], method)
@@ -81,6 +81,7 @@ def test_local_priors_help():
     assert gain([OTHER_VIEW], "local-epll")[0] > 1
 
 
+@pytest.mark.slow
 def test_the_papers_local_priors_tell_the_true_scene_from_another():
     solver = jaxdeblur.LocalEPLL.paper(width=5, stride=2, spacing=4, em_iterations=2)
     own, other = (
@@ -89,6 +90,7 @@ def test_the_papers_local_priors_tell_the_true_scene_from_another():
     assert psnr(own, SHARP[:96, :96]) > psnr(other, SHARP[:96, :96]) + 0.3
 
 
+@pytest.mark.slow
 def test_local_priors_work_in_colour_with_a_grid():
     blurry, sharp = observe(scene(82, 82, colour=True), KERNEL, noise=0.02)
     grid = jaxdeblur.PSFGrid(np.tile(KERNEL, (1, 2, 1, 1)))

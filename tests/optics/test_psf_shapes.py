@@ -72,3 +72,12 @@ def test_a_cleaned_psf_has_lost_its_floor_whether_traced_or_not():
     kernel = np.pad(psf.disc(2), ((3, 3), (4, 4)))
     for clean in psf.cleaned, jax.jit(psf.cleaned):
         np.testing.assert_allclose(clean(7 * kernel + 0.5), kernel, atol=1e-6)
+
+
+@pytest.mark.parametrize("dimensions", [2, 3])
+def test_a_cameras_offset_does_not_widen_a_resampled_psf(dimensions):
+    bead = spot((25,) * dimensions, (1,) * dimensions, (2,) * dimensions)
+    clean, raised = (
+        psf.resampled(bead + floor, (1,) * dimensions, (1.7,) * dimensions) for floor in (0, bead.max() / 10)
+    )
+    np.testing.assert_allclose(raised, clean, atol=1e-3 * clean.max())

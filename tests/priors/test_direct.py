@@ -54,6 +54,7 @@ def test_it_reads_the_kind_and_size_of_a_blur():
     assert read(np.float32(SHARP))[0] == "sharp"
 
 
+@pytest.mark.slow
 def test_it_works_under_vmap_and_grad(x64):
     network = jaxdeblur.DirectNetwork(key=jax.random.key(0), widths=(4, 4, 4), depth=1)
     photos, direction = (np.random.default_rng(seed).random((2, 19, 21)) for seed in (0, 1))

@@ -1,6 +1,8 @@
+import pytest
 import verify_gradients
 
 
+@pytest.mark.slow
 def test_corrected_formulas_agree_with_autodiff_and_misprints_do_not():
     rows = verify_gradients.rows(seed=1)
     assert max(row.corrected for row in rows) < 1e-10

@@ -1,3 +1,5 @@
+import dataclasses
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -34,6 +36,20 @@ def test_a_function_of_the_picture_alone_is_the_same_traced_or_not():
     traced = restored(lambda image: local_mean(image[None], 3)[0])
     np.testing.assert_allclose(traced, restored(lambda image: ndimage.uniform_filter(image, 3, mode="wrap")), atol=1e-3)
     assert psnr(traced, SHARP) > psnr(BLURRY, SHARP) + 1
+
+
+def test_a_denoiser_gets_values_from_0_to_1_and_sigma_by_name():
+    @dataclasses.dataclass
+    class Recorder:
+        calls: list
+
+        def __call__(self, image, *, sigma, **options):
+            self.calls.append((np.asarray(image).min(), np.asarray(image).max(), sigma))
+            return np.asarray(image)
+
+    restored(recorder := Recorder([]), BLURRY**6)
+    low, high, levels = np.transpose(recorder.calls)
+    assert (len(levels), low.min() > 0, high.max() < 1, levels.min() > 0) == (8, True, True, True)
 
 
 def test_a_modules_parameters_get_gradients():

@@ -23,6 +23,7 @@ def test_samples_are_finite_and_their_psfs_sum_to_one():
         assert 0 <= sample.weight.min() <= sample.weight.max() <= 1
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_and_ends_as_an_unbroken_one(tmp_path, monkeypatch):
     monkeypatch.setattr(_loop, "CHECKPOINT_SECONDS", 0)
     start = jaxdeblur.GradNetParameters(stages=2, size=3)
@@ -55,6 +56,7 @@ def test_training_improves_a_small_unrolled_network():
     assert psnr(after, sharp) > psnr(before, sharp) + 0.05
 
 
+@pytest.mark.slow
 def test_a_trained_pyramid_prior_restores_grey_and_colour():
     prior = training.train_gmm(PICTURES, jaxdeblur.PatchShape(5, 2), components=16, patches=30_000, steps=8)
     for colour in False, True:
