@@ -18,7 +18,7 @@ def resampled(psf: ArrayLike, voxel: Lengths, to_voxel: Lengths) -> Float[np.nda
     """A 2-D or 3-D `psf` that was measured with voxels of size `voxel`, as voxels of size `to_voxel` would see it.
 
     Both sizes are (z, y, x) or (y, x), in one unit. Each new voxel gets the light that falls within it, so the centre
-    and the width are kept. Finer voxels cannot bring back detail that the measurement was too coarse to hold.
+    and the width are kept. A floor is removed. Finer voxels cannot bring back detail that was never measured.
     """
     kernel = np.asarray(psf, np.float64)
     old, new = checked_voxel(voxel, "voxel"), checked_voxel(to_voxel, "to_voxel")

@@ -54,7 +54,7 @@ def test_resampling_to_the_same_voxels_changes_nothing():
 
 def test_resampling_by_three_is_binning_and_keeps_negative_noise():
     kernel = spot((9, 15), (1, 1), 1.0) + 0.002 * np.random.default_rng(0).standard_normal((9, 15))
-    expected = kernel.reshape(3, 3, 5, 3).sum((1, 3)) / kernel.sum()
+    expected = psf.cleaned(kernel).reshape(3, 3, 5, 3).sum((1, 3))
     assert expected.min() < 0
     np.testing.assert_allclose(resized(psf.resampled(kernel, (1, 1), (3, 3)), (3, 5)), expected, atol=1e-6)
 
@@ -76,7 +76,7 @@ def test_a_cleaned_psf_has_lost_its_floor_whether_traced_or_not():
 
 @pytest.mark.parametrize("dimensions", [2, 3])
 def test_a_cameras_offset_does_not_widen_a_resampled_psf(dimensions):
-    bead = spot((25,) * dimensions, (1,) * dimensions, (2,) * dimensions)
+    bead = spot((25,) * dimensions, (1,) * dimensions, 2)
     clean, raised = (
         psf.resampled(bead + floor, (1,) * dimensions, (1.7,) * dimensions) for floor in (0, bead.max() / 10)
     )
