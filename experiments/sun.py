@@ -41,8 +41,8 @@ def paper(args: argparse.Namespace, width: int = 7, layers: int = 2, **changes: 
     return jd.LocalEPLL.paper(width=width, layers=layers, **settings)
 
 
-def scenes(args: argparse.Namespace) -> list[suites.Case]:
-    chosen = list(suites.suite(args.data, "scenes"))[:: args.every]
+def scenes(args: argparse.Namespace, first: int = 0) -> list[suites.Case]:
+    chosen = list(suites.suite(args.data, "scenes"))[first :: args.every]
     return [
         c._replace(blurry=suites.middle(c.blurry, args.side), sharp=suites.middle(c.sharp, args.side)) for c in chosen
     ]
@@ -177,10 +177,13 @@ def gap(args: argparse.Namespace) -> None:
     with mock.patch.object(_crops, "_describe", by_pixels):
         local("that, matched by pixels and not by HOG", usual)
     local("that, with the first example alone", usual, examples=np.s_[:1])
-    local("that, with 5 neighbours", dataclasses.replace(usual, neighbours=5))
-    local("that, with four times the patches", paper(args, 5, 2, spacing=args.spacing // 2))
+    local("that, with 5 neighbours, and so a quarter of the patches", dataclasses.replace(usual, neighbours=5))
     local("that, with 7×7×1", paper(args, 7, 1))
     local("that, with 7×7×2", paper(args, 7, 2))
+    if args.every > 1:
+        cases = scenes(args, first=1)
+        table.add("generic, on other scenes", cell([score(restore(generic, case)[-1], case) for case in cases]))
+        local("local 5×5×2 on those", usual)
 
 
 def by_pixels(grey: np.ndarray, step: int) -> np.ndarray:

@@ -99,9 +99,12 @@ def test_vmap_of_grad_is_finite_in_float32_with_the_noise_estimated(method):
 
 
 @each_method
-def test_it_lowers_for_accelerators_with_no_host_callback(method):
+def test_it_lowers_for_accelerators_with_no_host_callback(method, monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
     function = jax.jit(lambda image, psf: jaxdeblur.deblur(image, psf, method=method).image)
-    text = jax.export.export(function, platforms=["cuda", "tpu"])(np.dstack([BLURRY] * 3), SHAKE).mlir_module()
+    text = jax.export.export(function, platforms=["cuda", "tpu"])(
+        np.ones((130, 134, 3), np.float32), SHAKE
+    ).mlir_module()
     assert not re.search(r"custom_call @\w*(callback|lapack)", text)
     products = [line for line in text.splitlines() if re.search(r"stablehlo\.(dot_general|convolution)", line)]
     assert products

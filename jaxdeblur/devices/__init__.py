@@ -2,6 +2,14 @@
 
 from ._blas import without_blas_threads
 from ._compiled import compiled_for_few_shapes
-from ._spread import overlapped, replicated, sharded, spread
+from ._spread import overlapped, replicated, resident, sharded, spread
 
-__all__ = ["compiled_for_few_shapes", "overlapped", "replicated", "sharded", "spread", "without_blas_threads"]
+__all__ = [
+    "compiled_for_few_shapes",
+    "overlapped",
+    "replicated",
+    "resident",
+    "sharded",
+    "spread",
+    "without_blas_threads",
+]

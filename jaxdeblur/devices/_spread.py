@@ -19,6 +19,11 @@ def replicated(tree: Any) -> Any:
     return tree if jax.local_device_count() == 1 else jax.device_put(tree, NamedSharding(_mesh(), PartitionSpec()))
 
 
+def resident(tree: Any) -> Any:
+    """With its arrays on the default device, so that an accelerator is not sent the weights again for each tile."""
+    return jax.tree.map(lambda leaf: jax.device_put(leaf) if eqx.is_array(leaf) else leaf, tree)
+
+
 def sharded(function: Callable[[Any, Any], Any], shared: Any, batch: Any) -> Any:
     """`function(shared, part)` on each device, for equal parts of `batch`. The results are joined likewise."""
     if jax.local_device_count() == 1:

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from ..devices import compiled_for_few_shapes, overlapped, spread
+from ..devices import compiled_for_few_shapes, overlapped, resident, spread
 from ..optics import float_dtype, is_concrete, when
 from ..solvers import AbstractSolver
 from ._foreign import marked
@@ -46,6 +46,7 @@ def restore(
     # Inside a caller's jit even concrete arguments give traced results.
     if not is_concrete(solver, vars(problem), jnp.zeros(())):
         return _restore_traced(problem, shared, tiles)
+    shared = resident(shared) if len(tiles) > 1 else shared
 
     def prepare(tile: Tile) -> TileData:
         data = marked(problem, problem.cut(tile))

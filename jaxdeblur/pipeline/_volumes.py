@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import Array
 
 from .. import sensor
-from ..devices import compiled_for_few_shapes, overlapped, spread
+from ..devices import compiled_for_few_shapes, overlapped, resident, spread
 from ..inverse import Observation
 from ..optics import Shape, VolumePSF, as_psf, fast_size, feather, float_dtype, is_concrete, namespace
 from ..sensor import Known, Statistics
@@ -172,7 +172,7 @@ _solve_many = compiled_for_few_shapes(functools.partial(spread, _solve))
 
 def _solve_all(shared: _Shared, cut: Any, boxes: list[Box]) -> Iterator[np.ndarray]:
     """One tile on each device at a time."""
-    devices = jax.local_device_count()
+    devices, shared = jax.local_device_count(), resident(shared)
 
     def solve_group(group: list[Box]) -> Any:
         tiles = list(map(cut, group))
