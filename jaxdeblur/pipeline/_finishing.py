@@ -17,10 +17,10 @@ _LONGEST = 38
 """In pixels, of the blurs that the network knows well."""
 _HELPED = 1.0
 """A gain of this many dB shows."""
-_ALIKE = 0.89
+_ALIKE, _SAME = 0.89, 0.95
 """A window's kernel that correlates so well with the frame's differs mostly by its errors."""
 _POOR = 2.5
-"""In dB, of a window's expected gain."""
+"""Where the frame's kernel is expected to gain fewer dB, a smaller difference may be what is wrong."""
 _HARMED = 0.3
 """Where a kernel makes this share of a window worse, the network tries it without one too."""
 _SHARP = 0.2
@@ -70,7 +70,7 @@ def finish(
     frames = list(zip(boxes, opinions, strict=True))
     seconds = []
     if solver is not None and kernel.size > 1 and len(boxes) > 1:
-        seconds = _by_own_kernels(photo, frames, kernel, gamma, network, solver, focus)
+        seconds = _by_own_kernels(photo, restored, frames, kernel, gamma, network, solver, focus)
     alone = _without_a_kernel(photo, frames, network, focus) if kernel.size > 1 else []
     everything = [*frames, *seconds, *alone]
     image = estimation.blend(shape, everything)
@@ -84,6 +84,7 @@ def finish(
 
 def _by_own_kernels(
     photo: np.ndarray,
+    restored: np.ndarray,
     frames: list[_Window],
     kernel: np.ndarray,
     gamma: float,
@@ -97,15 +98,17 @@ def _by_own_kernels(
     def try_own(index: int) -> tuple[list[_Window], float]:
         box, first = frames[index]
         own = estimation.settle(light, kernel, (box[0].start + WINDOW / 2, box[1].start + WINDOW / 2)).psf
-        # Where the frame's kernel hardly helps, even its faint tails may be what is wrong.
-        if estimation.likeness(own, kernel) > _ALIKE and gains([[first]])[0] > _POOR:
+        if estimation.likeness(own, kernel) > (_ALIKE if gains([[first]])[0] > _POOR else _SAME):
             return [], 0
-        second = estimation.consult(network, photo[box], try_kernel(photo[box], own, gamma, solver), focus)
+        # Green stands for all colours at little over half the cost, and was compiled for the trials.
+        green = (*box, slice(photo.shape[2] // 2, photo.shape[2] // 2 + 1))
+        mended = restored[box] + try_kernel(photo[green], own, gamma, solver) - restored[green]
+        second = estimation.consult(network, photo[box], mended, focus)
         return [(box, second)], np.diff(gains([[first], [second]]))[0]
 
     # Most photos have one blur, which shows after the first few tries.
     worst = _worst([opinion for _, opinion in frames])
-    for batch in (worst[:2], worst[2:5], worst[5:]):
+    for batch in (worst[:2], worst[2:4], worst[4:]):
         tried = list(overlapped(try_own, list(batch)))
         seconds += [window for found, _ in tried for window in found]
         if not any(lead > _WORTHWHILE for _, lead in tried):
@@ -131,4 +134,4 @@ def _expected(opinions: Sequence[Opinion]) -> tuple[float, float]:
 def _worst(opinions: Sequence[Opinion]) -> np.ndarray:
     """The windows in which the most error is left."""
     left = np.array([np.sum(opinion.errors * 10 ** (-opinion.judgement.gain / 10)) for opinion in opinions])
-    return np.argsort(-left)[: max(9, len(opinions) // 3)]
+    return np.argsort(-left)[: max(6, len(opinions) // 4)]

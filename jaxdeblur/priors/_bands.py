@@ -61,12 +61,13 @@ def envelopes(planes: Float[Array, "3 H W"]) -> Float[Array, "envelopes 3 H W"]:
     A blurred edge is made sharp by going to one side's level or the other's, which no sum of bands can do.
     """
     found = []
-    for choose in jnp.minimum, jnp.maximum:
+    # Padding by a constant fuses with its neighbours, and here gives what repeating the edge would.
+    for choose, beyond in (jnp.minimum, jnp.inf), (jnp.maximum, -jnp.inf):
         extreme = planes
         for step in _GROWTH:
-            tall = jnp.pad(extreme, ((0, 0), (step, step), (0, 0)), "edge")
+            tall = jnp.pad(extreme, ((0, 0), (step, step), (0, 0)), constant_values=beyond)
             extreme = choose(extreme, choose(tall[:, : -2 * step], tall[:, 2 * step :]))
-            wide = jnp.pad(extreme, ((0, 0), (0, 0), (step, step)), "edge")
+            wide = jnp.pad(extreme, ((0, 0), (0, 0), (step, step)), constant_values=beyond)
             extreme = choose(extreme, choose(wide[:, :, : -2 * step], wide[:, :, 2 * step :]))
             found.append(extreme - planes)
     return jnp.stack(found)

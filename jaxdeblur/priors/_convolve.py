@@ -13,7 +13,7 @@ from jaxtyping import Array, Float
 
 _BAND = 6
 _POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)
-_FEWEST_CHANNELS, _FEWEST_PIXELS = 32, 64 * 64
+_FEWEST_CHANNELS, _FEWEST_VALUES = 32, 32 * 32 * 96
 """With fewer, Winograd's transforms cost more than they save."""
 
 
@@ -29,7 +29,7 @@ def _forward(features: Float[Array, "H W C"], weight: Float[Array, "k k C O"]) -
     """Zero-padded correlation with a kernel of odd size."""
     if len(weight) == 1:
         return jnp.matmul(features, weight[0, 0], precision="highest")
-    large = min(weight.shape[2:]) >= _FEWEST_CHANNELS and len(features) * features.shape[1] >= _FEWEST_PIXELS
+    large = min(weight.shape[2:]) >= _FEWEST_CHANNELS and features.size >= _FEWEST_VALUES
     # Accelerators' libraries choose among such algorithms themselves.
     if len(weight) == 3 and large and jax.default_backend() == "cpu":
         return _in_bands(features, weight)

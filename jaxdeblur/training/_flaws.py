@@ -85,13 +85,16 @@ def imperfect_guide(rng: Generator, sharp: np.ndarray, stranger: np.ndarray) -> 
         return cv2.GaussianBlur(picture, (0, 0), sigma)
 
     # A neighbouring frame of a walk is many times truer than a stranger's photo, and all its flaws are less together.
-    flaw = log_uniform(rng, 0.2, 1.5)
+    flaw = log_uniform(rng, 0.3, 1.6)
     rows, columns = np.mgrid[:side, :side].astype(np.float32)
     slip = flaw * log_uniform(rng, 0.15, 0.8) * np.exp(0.5 * field(2, 5))
     guide = cv2.remap(
         sharp, columns + slip * field(2, 9), rows + slip * field(2, 9), cv2.INTER_LANCZOS4, None, cv2.BORDER_WRAP
     )
-    guide = low_pass(guide, 0.2 + flaw**0.5 * log_uniform(rng, 0.1, 0.8))
+    # An example may show the place at a smaller size, however well it is aligned.
+    guide = low_pass(
+        guide, rng.uniform(0.6, 1.2) if rng.random() < 0.15 else 0.2 + flaw**0.5 * log_uniform(rng, 0.1, 0.7)
+    )
     guide = guide + flaw * rng.uniform(-0.1, 0.7) * (guide - low_pass(guide, 1))
     detail, foreign = guide - low_pass(guide, 4), stranger - low_pass(stranger, 4)
     contrast = np.sqrt(np.maximum(low_pass(detail**2, 4), 0))
