@@ -95,23 +95,27 @@ def _by_own_kernels(
     """Second opinions for the worst of the windows that the frame's `kernel` gave."""
     light, seconds = estimation.photo_of(photo, gamma), []
 
-    def try_own(index: int) -> tuple[list[_Window], float]:
-        box, first = frames[index]
-        own = estimation.settle(light, kernel, (box[0].start + WINDOW / 2, box[1].start + WINDOW / 2)).psf
-        if estimation.likeness(own, kernel) > (_ALIKE if gains([[first]])[0] > _POOR else _SAME):
-            return [], 0
+    def own_kernel(window: _Window) -> np.ndarray | None:
+        (rows, columns), first = window
+        own = estimation.settle(light, kernel, (rows.start + WINDOW / 2, columns.start + WINDOW / 2)).psf
+        return None if estimation.likeness(own, kernel) > (_ALIKE if gains([[first]])[0] > _POOR else _SAME) else own
+
+    def tried(pair: tuple[_Window, np.ndarray]) -> tuple[_Window, float]:
+        """The second opinion, and its lead."""
+        (box, first), own = pair
         # Green stands for all colours at little over half the cost, and was compiled for the trials.
         green = (*box, slice(photo.shape[2] // 2, photo.shape[2] // 2 + 1))
         mended = restored[box] + try_kernel(photo[green], own, gamma, solver) - restored[green]
         second = estimation.consult(network, photo[box], mended, focus)
-        return [(box, second)], np.diff(gains([[first], [second]]))[0]
+        return (box, second), np.diff(gains([[first], [second]]))[0]
 
+    worst = [frames[index] for index in _worst([opinion for _, opinion in frames])]
+    pairs = [pair for pair in zip(worst, overlapped(own_kernel, worst), strict=True) if pair[1] is not None]
     # Most photos have one blur, which shows after the first few tries.
-    worst = _worst([opinion for _, opinion in frames])
-    for batch in (worst[:2], worst[2:4], worst[4:]):
-        tried = list(overlapped(try_own, list(batch)))
-        seconds += [window for found, _ in tried for window in found]
-        if not any(lead > _WORTHWHILE for _, lead in tried):
+    for batch in (pairs[:2], pairs[2:4], pairs[4:]):
+        results = list(overlapped(tried, batch))
+        seconds += [window for window, _ in results]
+        if not any(lead > _WORTHWHILE for _, lead in results):
             break
     return seconds
 
