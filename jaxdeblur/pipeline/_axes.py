@@ -62,8 +62,9 @@ def by_parts(
         return index[order.index(letters.index(colours))] if count > 1 else 0
 
     def noise_of(index: tuple[int, ...]) -> Any:
-        each = volume and not isinstance(noise, Noise) and np.shape(noise) == (count,)
-        return noise[channel_of(index)] if each else part(noise, index)
+        if volume and not isinstance(noise, Noise) and np.shape(noise) == (count,):
+            return noise[channel_of(index)]
+        return part(noise, index)
 
     def psf_of(index: tuple[int, ...]) -> Any:
         if psf is None or not volume or psf.table.ndim != 4:

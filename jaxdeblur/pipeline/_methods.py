@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import equinox as eqx
@@ -36,8 +36,7 @@ def choose(method: Method) -> AbstractSolver:
         raise ValueError(f"the method is the class {method.__name__}; make one first, as in {method.__name__}()")
     if callable(method):
         # Compiled code is looked up by what is static in the solver, and so that needs a hash.
-        usable = isinstance(method, eqx.Module) or method.__hash__ is not None
-        return solvers.PlugAndPlay(method if usable else functools.partial(method))
+        return solvers.PlugAndPlay(method if isinstance(method, Hashable) else functools.partial(method))
     if method is None or (isinstance(method, str) and method in METHODS):
         return _preset(method or "unrolled")
     given = repr(method) if isinstance(method, str) else f"a {type(method).__name__}"
