@@ -11,7 +11,7 @@ from jaxtyping import Array
 from ..optics import fast_size, namespace
 
 # Sides of a tile's FFT grid. Those past _USUAL_LIMIT are for long blurs, whose overlap would swamp a smaller tile.
-_GRID_SIDES = (192, 384, 480, 576, 640, 720, 768, 800, 864, 960, 1152, 1536, 1920, 2304, 3072, 3840, 4608, 6144)
+_GRID_SIDES = (192, 384, 576, 768, 800, 960, 1152, 1536, 1920, 2304, 3072, 3840, 4608, 6144)
 _USUAL_LIMIT = 960
 _WORTH_HALVING, _SMALL_PICTURE = 200_000, 500_000
 
